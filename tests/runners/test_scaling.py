@@ -1,6 +1,7 @@
 import itertools
 from dataclasses import replace
 from random import Random
+from unittest.mock import patch
 
 import pytest
 
@@ -97,6 +98,19 @@ def test_hosts_that_never_register_are_ended_and_then_tried_one_at_a_time():
     farm.boots = True
     farm.minutes(3)
     assert len(farm.hosts) >= 7
+
+
+def test_only_a_new_boot_ends_the_caution_and_an_old_runner_taking_a_job_does_not():
+    farm = Farm(replace(LINUX, warm=1))
+    farm.job_minutes = 999
+    farm.minutes(3)
+    farm.boots = False
+    jobs = [farm.github.queue("linux") for _ in range(8)]
+    with patch.object(farm.github, "assign"):
+        farm.minutes(13)
+    assert len(farm.hosts) == 2
+    farm.minutes(2)
+    assert (jobs[-1]["status"], len(farm.hosts)) == ("in_progress", 2)
 
 
 def test_each_repository_gets_runners_of_its_own_and_others_get_none():

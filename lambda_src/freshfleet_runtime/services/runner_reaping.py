@@ -73,6 +73,7 @@ def _observe(desk: Desk, host: RunnerHost, runner: Runner | None, worked: bool) 
     )
     if seen != host:
         desk.world.ledger.put(seen.key, seen)
+    if seen.online and not host.online:
         _count_boot(desk, host.pool, failed=False)
     return seen
 
