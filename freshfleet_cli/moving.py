@@ -9,7 +9,7 @@ from freshfleet_runtime.services import operations, promotion_pass
 from freshfleet_runtime.services.channel_pass import Outcome
 from freshfleet_runtime.services.read_only import read_only
 from freshfleet_runtime.services.record import announce, load, settle
-from freshfleet_runtime.services.rollback import plan, roll_back
+from freshfleet_runtime.services.rollback import plan, roll_back, rollouts
 
 from . import views
 from .exits import Exit
@@ -101,7 +101,7 @@ class _Waiter:
 
         since = self._world.clock.now()
         while self._deadline:
-            records = operations.rollouts(self._world, name)
+            records = rollouts(self._world, name)
             if not records:
                 return answer("It has no FleetRollout, so running hosts keep their image.")
             if (now_holds := load(self._world, name).image) != image:

@@ -5,7 +5,6 @@ from aws_cdk import aws_iam as iam
 from constructs import Construct
 
 from freshfleet_runtime.core import names
-from freshfleet_runtime.core.gates import verdict_partition
 from freshfleet_runtime.core.spec import Source
 
 from .._internal.keys import allow_keys_through_ec2
@@ -59,7 +58,7 @@ def allow_viewing(scope: Construct, holder: Holder, name: str | None) -> iam.Gra
     """One channel, or with None all of the Region's."""
     partitions = [
         names.ledger_partition("channel", name or "*"),
-        verdict_partition(name or "*", "*"),
+        names.verdict_partition(name or "*", "*"),
         names.WATCHER_HEARTBEAT[0],
     ]
     reads = ["dynamodb:BatchGetItem", "dynamodb:GetItem", "dynamodb:Query"]

@@ -11,7 +11,7 @@ from aws_cdk import aws_sns as sns
 from constructs import Construct
 
 from freshfleet_runtime.core import names
-from freshfleet_runtime.core.gates import APPROVAL, CANARY, PromotionSpec, verdict_partition
+from freshfleet_runtime.core.gates import APPROVAL, CANARY, PromotionSpec
 
 from .._internal.alarms import alarm, alarm_names, metric
 from .._internal.errors import ConfigError, same_environment, seconds, strings
@@ -102,7 +102,7 @@ class AmiPromotion(Construct):
         backend.allow_pass(role, moves=True)
         allow_channel_items(role, backend.ledger, name)
         if spec.checks:
-            verdicts = [verdict_partition(name, check) for check in spec.checks]
+            verdicts = [names.verdict_partition(name, check) for check in spec.checks]
             allow_items(role, backend.ledger, ["dynamodb:Query"], verdicts)
         if canary:
             allow_items(role, backend.ledger, ["dynamodb:PutItem"], verdicts[:1])
@@ -147,7 +147,10 @@ class AmiPromotion(Construct):
 
     def _grant_verdict(self, grantee: iam.IGrantable, check: str) -> iam.Grant:
         name = self._spec.channel
-        settings, verdicts = names.ledger_partition("channel", name), verdict_partition(name, check)
+        settings, verdicts = (
+            names.ledger_partition("channel", name),
+            names.verdict_partition(name, check),
+        )
         return combined(
             allow(grantee, ["ssm:ListTagsForResource"], parameter_arns(self, name)),
             allow_finding_items(self, grantee, ["dynamodb:GetItem"], [settings]),

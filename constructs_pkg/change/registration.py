@@ -5,8 +5,7 @@ from aws_cdk import aws_dynamodb as dynamodb
 from aws_cdk import aws_iam as iam
 from constructs import Construct
 
-from freshfleet_runtime.core.gates import verdict_partition
-from freshfleet_runtime.core.names import ledger_partition
+from freshfleet_runtime.core.names import ledger_partition, verdict_partition
 
 from .._internal.function import BundledFunction
 from .._internal.ledger import EDIT, allow_items, ledger_of

@@ -3,8 +3,7 @@
 from typing import Any
 
 from ..core.errors import Busy, FreshfleetError
-from ..core.hosts import Registration
-from ..core.ports import Cluster
+from ..core.hosts import Cluster, Registration
 from .client import on_error
 
 

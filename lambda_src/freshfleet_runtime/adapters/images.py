@@ -20,7 +20,6 @@ COPY_PREFIX = "freshfleet-"
 class Ec2Images:
     def __init__(self, client: Any) -> None:
         self._ec2 = client
-        self._paginator = client.get_paginator("describe_images")
 
     def describe(self, image_ids: Iterable[str]) -> dict[str, Image]:
         # A filter, because one vanished id in ImageIds fails the whole call.
@@ -73,7 +72,8 @@ class Ec2Images:
         return sorted(set(pages.search("Snapshots[].KmsKeyId")))
 
     def _list(self, **query: Any) -> Iterator[Image]:
-        for page in self._paginator.paginate(IncludeDeprecated=True, **query):
+        paginator = self._ec2.get_paginator("describe_images")
+        for page in paginator.paginate(IncludeDeprecated=True, **query):
             # pop: the paginator holds on to a page while it fetches the next.
             yield from (image_of(item) for item in page.pop("Images", []))
 

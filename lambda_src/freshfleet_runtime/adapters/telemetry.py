@@ -4,14 +4,16 @@ import json
 import sys
 import time
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..core.bakes import BuildResult
 from ..core.codec import encode
 from ..core.errors import FreshfleetError
 from ..core.names import EVENT_BUILD, EVENT_MOVED, EVENT_NOTICE, EVENT_SOURCE, METRIC_NAMESPACE
 from ..core.reports import Notice
 from ..core.state import Move
+
+if TYPE_CHECKING:
+    from ..core.bakes import BuildResult
 
 
 class AwsTelemetry:
@@ -24,7 +26,7 @@ class AwsTelemetry:
     def notify(self, notice: Notice) -> None:
         self._send(EVENT_NOTICE, encode(notice))
 
-    def report_build(self, result: BuildResult) -> None:
+    def report_build(self, result: "BuildResult") -> None:
         more = {"succeeded": result.error is None, "summary": result.summary}
         self._send(EVENT_BUILD, {**encode(result), **more})
 

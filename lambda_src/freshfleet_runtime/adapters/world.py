@@ -1,34 +1,24 @@
-"""The real world. Each client is made when it is first needed."""
+"""The real world. Each adapter is imported, and its client made, when it is first needed.
+
+Lambda compiles our code at each cold start, so a handler should load only what it uses.
+"""
 
 import copy
 import functools
 import time
 from datetime import datetime, timezone
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import boto3
 
-from ..core.ports import Clock, Telemetry
-from .alarms import CloudWatchAlarms
-from .builds import CodeBuilds
-from .chunks import SsmChunks
+from ..core import ports
 from .client import make_client
-from .clusters import EcsClusters
-from .commands import RunCommand
-from .functions import LambdaFunctions
-from .groups import AutoScalingGroups
-from .holdings import AwsHoldings
-from .images import Ec2Images
-from .instances import Ec2Instances
-from .inventory import AwsInventory
-from .keys import KmsKeys
 from .ledger import DynamoLedger
-from .leftovers import AwsLeftovers
-from .parameters import SsmParameters
-from .profiles import Ec2Profiles
-from .stacks import CloudFormationStacks
-from .tasks import EcsTasks
 from .telemetry import AwsTelemetry
+
+if TYPE_CHECKING:
+    from ..core.bake_ports import Builds, Holdings, Leftovers
 
 
 class SystemClock:
@@ -45,7 +35,7 @@ class AwsWorld:
         ledger: str = "",
         *,
         session: boto3.Session | None = None,
-        clock: Clock | None = None,
+        clock: ports.Clock | None = None,
         **client_options: str,
     ) -> None:
         self._ledger, self._session = ledger, session or boto3.Session()
@@ -53,7 +43,7 @@ class AwsWorld:
             functools.partial(make_client, self._session, **client_options)
         )
         self.clock = clock or SystemClock()
-        self.telemetry: Telemetry = AwsTelemetry(lambda: self.client("events"))
+        self.telemetry: ports.Telemetry = AwsTelemetry(lambda: self.client("events"))
 
     def with_ledger(self, name: str) -> "AwsWorld":
         other = copy.copy(self)
@@ -70,11 +60,15 @@ class AwsWorld:
         return AwsWorld(session=self._session, clock=self.clock, **options) if options else self
 
     @cached_property
-    def images(self) -> Ec2Images:
+    def images(self) -> ports.Images:
+        from .images import Ec2Images
+
         return Ec2Images(self.client("ec2"))
 
     @cached_property
-    def parameters(self) -> SsmParameters:
+    def parameters(self) -> ports.Parameters:
+        from .parameters import SsmParameters
+
         return SsmParameters(self.client("ssm"))
 
     @cached_property
@@ -82,61 +76,91 @@ class AwsWorld:
         return DynamoLedger(self.client("dynamodb"), self._ledger)
 
     @cached_property
-    def groups(self) -> AutoScalingGroups:
+    def groups(self) -> ports.Groups:
+        from .groups import AutoScalingGroups
+
         return AutoScalingGroups(self.client("autoscaling"))
 
     @cached_property
-    def clusters(self) -> EcsClusters:
+    def clusters(self) -> ports.Clusters:
+        from .clusters import EcsClusters
+
         return EcsClusters(self.client("ecs"))
 
     @cached_property
-    def stacks(self) -> CloudFormationStacks:
+    def stacks(self) -> ports.Stacks:
+        from .stacks import CloudFormationStacks
+
         return CloudFormationStacks(self.client("cloudformation"))
 
     @cached_property
-    def instances(self) -> Ec2Instances:
+    def instances(self) -> ports.Instances:
+        from .instances import Ec2Instances
+
         return Ec2Instances(self.client("ec2"))
 
     @cached_property
-    def commands(self) -> RunCommand:
+    def commands(self) -> ports.Commands:
+        from .commands import RunCommand
+
         return RunCommand(self.client("ssm"))
 
     @cached_property
-    def tasks(self) -> EcsTasks:
+    def tasks(self) -> ports.Tasks:
+        from .tasks import EcsTasks
+
         return EcsTasks(self.client("ecs"))
 
     @cached_property
-    def alarms(self) -> CloudWatchAlarms:
+    def alarms(self) -> ports.Alarms:
+        from .alarms import CloudWatchAlarms
+
         return CloudWatchAlarms(self.client("cloudwatch"))
 
     @cached_property
-    def keys(self) -> KmsKeys:
+    def keys(self) -> ports.Keys:
+        from .keys import KmsKeys
+
         return KmsKeys(self.client("kms"))
 
     @cached_property
-    def inventory(self) -> AwsInventory:
+    def inventory(self) -> ports.Inventory:
+        from .inventory import AwsInventory
+
         return AwsInventory(self.client)
 
     @cached_property
-    def functions(self) -> LambdaFunctions:
+    def functions(self) -> ports.Functions:
+        from .functions import LambdaFunctions
+
         return LambdaFunctions(self.client("lambda"))
 
     @cached_property
-    def builds(self) -> CodeBuilds:
+    def builds(self) -> "Builds":
+        from .builds import CodeBuilds
+
         return CodeBuilds(self.client("codebuild"))
 
     @cached_property
-    def leftovers(self) -> AwsLeftovers:
+    def leftovers(self) -> "Leftovers":
+        from .leftovers import AwsLeftovers
+
         return AwsLeftovers(self.client)
 
     @cached_property
-    def holdings(self) -> AwsHoldings:
+    def holdings(self) -> "Holdings":
+        from .holdings import AwsHoldings
+
         return AwsHoldings(self.client)
 
     @cached_property
-    def chunks(self) -> SsmChunks:
+    def chunks(self) -> ports.Chunks:
+        from .chunks import SsmChunks
+
         return SsmChunks(self.client)
 
     @cached_property
-    def profiles(self) -> Ec2Profiles:
+    def profiles(self) -> ports.Profiles:
+        from .profiles import Ec2Profiles
+
         return Ec2Profiles(self.client)

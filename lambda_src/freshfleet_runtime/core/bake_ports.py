@@ -46,6 +46,8 @@ class Builds(Protocol):
     def recent(self, project: str) -> list[Build]:
         """Newest first."""
 
+    def get(self, ids: Sequence[str]) -> list[Build]: ...
+
     def start(self, project: str, token: str) -> str:
         """Raises Busy while another is running."""
 

@@ -85,11 +85,6 @@ def promotion_key(channel: str) -> Key:
     return ledger_partition("channel", channel), "promotion"
 
 
-def verdict_partition(channel: str, check: str) -> str:
-    """One for each check, so that IAM can let someone give that verdict and no other."""
-    return ledger_partition("verdict", f"{channel}#{check}")
-
-
 Verdicts = Mapping[str, Mapping[str, Verdict]]
 """By check, then by image."""
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from typing import Literal
+from typing import Any, Literal
 
 from .names import Key, ledger_partition
 from .spec import HostWatchSpec
@@ -27,6 +27,15 @@ class Group:
     hosts: tuple[Host, ...]
     templates: tuple[str, ...]
     """Each as `<id>:<version>`."""
+
+
+@dataclass(frozen=True)
+class Cluster:
+    providers: tuple[str, ...]
+    default_strategy: tuple[Mapping[str, Any], ...]
+    updating: bool
+    failed: bool
+    stack_id: str | None
 
 
 @dataclass(frozen=True)

@@ -73,3 +73,8 @@ WATCHER_HEARTBEAT: Key = ("watcher", "heartbeat")
 def ledger_partition(kind: str, name: str) -> str:
     """The partition key of a channel's or a group's items. IAM policies are scoped to it."""
     return f"{kind}#{name}"
+
+
+def verdict_partition(channel: str, check: str) -> str:
+    """One for each check, so that IAM can let someone give that verdict and no other."""
+    return ledger_partition("verdict", f"{channel}#{check}")

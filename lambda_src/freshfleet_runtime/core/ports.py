@@ -1,28 +1,30 @@
 """Everything that the services may ask of the outside world."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from datetime import datetime
-from typing import Any, Literal, Protocol, TypeVar
+from __future__ import annotations
 
-from .bake_ports import Builds, Holdings, Leftovers
-from .bakes import BuildResult, BuildState
-from .canary import Exit
-from .gates import PromotionState
-from .hosts import Group, HostWatchState, Registration
-from .images import Image
-from .instances import Instance, Launch, Template
-from .names import Key
-from .profiles import Attached, Call
-from .reports import Notice
-from .rollout import Pace, Refresh, RolloutState
-from .runners import Control, Job
-from .soak import Noise
-from .spec import Source
-from .state import ChannelState, Heartbeat, Move, Parameter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
+
+if TYPE_CHECKING:  # Or each handler would load every feature.
+    from .bake_ports import Builds, Holdings, Leftovers
+    from .bakes import BuildResult, BuildState
+    from .canary import Exit
+    from .gates import PromotionState
+    from .hosts import Cluster, Group, HostWatchState, Registration
+    from .images import Image
+    from .instances import Instance, Launch, Template
+    from .names import Key
+    from .profiles import Attached, Call
+    from .reports import Notice
+    from .rollout import Pace, Refresh, RolloutState
+    from .runners import Control, Job
+    from .soak import Noise
+    from .spec import Source
+    from .state import ChannelState, Heartbeat, Move, Parameter
 
 T = TypeVar("T")
-R = TypeVar("R", BuildState, Control, Job, HostWatchState, PromotionState, RolloutState)
+R = TypeVar("R", "BuildState", "Control", "Job", "HostWatchState", "PromotionState", "RolloutState")
 WatchKind = Literal["channel", "group"]
 
 
@@ -80,7 +82,7 @@ class Ledger(Protocol):
     @property
     def name(self) -> str: ...
 
-    def other(self, name: str) -> "Ledger | None":
+    def other(self, name: str) -> Ledger | None:
         """Another stack's ledger, if it still exists."""
 
     def channel(self, name: str) -> ChannelState | None: ...
@@ -196,15 +198,6 @@ class Inventory(Protocol):
         """A place is a ledger and a key in it."""
 
 
-@dataclass(frozen=True)
-class Cluster:
-    providers: tuple[str, ...]
-    default_strategy: tuple[Mapping[str, Any], ...]
-    updating: bool
-    failed: bool
-    stack_id: str | None
-
-
 class Clusters(Protocol):
     def get(self, cluster: str) -> Cluster | None: ...
 
@@ -251,9 +244,9 @@ class Functions(Protocol):
 
 
 class World(Protocol):
-    def with_ledger(self, name: str) -> "World": ...
+    def with_ledger(self, name: str) -> World: ...
 
-    def elsewhere(self, region: str | None, role: str | None) -> "World": ...
+    def elsewhere(self, region: str | None, role: str | None) -> World: ...
 
     @property
     def clock(self) -> Clock: ...

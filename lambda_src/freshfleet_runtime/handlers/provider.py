@@ -12,7 +12,7 @@ from ..adapters.world import SystemClock
 from ..core.codec import decode
 from ..core.errors import FreshfleetError, Pending
 from ..services.request import Request
-from ..services.resources import RESOURCES, converge
+from ..services.resources import converge, resource_of
 from ..services.retry import retry
 from .environment import Context, world
 
@@ -58,7 +58,7 @@ def _run_or_hand_on(event: dict[str, Any], context: Context) -> str | None:
 
 
 def _run(event: dict[str, Any]) -> str:
-    resource = RESOURCES[event["ResourceType"]]
+    resource = resource_of(event["ResourceType"])
     new, old = event["ResourceProperties"], event.get("OldResourceProperties")
     request = Request(
         event["StackId"],

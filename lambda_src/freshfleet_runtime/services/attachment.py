@@ -7,7 +7,8 @@ from dataclasses import replace
 from typing import NoReturn
 
 from ..core.errors import Busy, Conflict, FreshfleetError
-from ..core.ports import Cluster, World
+from ..core.hosts import Cluster
+from ..core.ports import World
 from ..core.spec import AttachmentResource
 from .request import Request
 

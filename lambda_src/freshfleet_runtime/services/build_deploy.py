@@ -10,7 +10,7 @@ from .build_pass import BuildOutcome
 from .request import Request
 
 
-def register(world: World, request: Request[BuildSpec]) -> None:
+def add_build(world: World, request: Request[BuildSpec]) -> None:
     spec = request.properties
     known = world.ledger.get(BuildState, build_key(spec.name))
     if known is None:  # CodeBuild remembers the runs of an earlier project of this name.
@@ -21,7 +21,7 @@ def register(world: World, request: Request[BuildSpec]) -> None:
         world.functions.call(spec.function, {})
 
 
-def deregister(world: World, request: Request[BuildSpec]) -> None:
+def remove_build(world: World, request: Request[BuildSpec]) -> None:
     spec = request.properties
     known = world.ledger.get(BuildState, build_key(spec.name))
     if known is None or known.owner != request.owner:

@@ -16,7 +16,7 @@ from ..core.canary import (
 )
 from ..core.codec import digest
 from ..core.errors import NoCapacity
-from ..core.gates import CANARY, PromotionState, Verdict, verdict_partition
+from ..core.gates import CANARY, PromotionState, Verdict
 from ..core.instances import Instance, Launch
 from ..core.ports import World
 from ..core.reports import Notice
@@ -150,7 +150,7 @@ def _conclude(
     record = replace(record, retries=0, retry_at=None, retry_cause="")
     if result.outcome == "passed":
         verdict = Verdict(image, True, actor, result.detail, now)
-        world.ledger.put((verdict_partition(channel, CANARY), image), verdict)
+        world.ledger.put((names.verdict_partition(channel, CANARY), image), verdict)
         return record
     holds.quarantine(world, channel, image, actor, f"its canary failed: {result.detail}")
     summary = (

@@ -13,13 +13,12 @@ from ..core.spec import UpdaterSettings
 from ..core.state import Cause, ChannelState, Heartbeat, MoveKind
 from . import copies
 from .candidates import survey
-from .mover import move
+from .mover import PATIENCE, move
 from .record import announce, settle
 from .retry import retry
 
 log = logging.getLogger(__name__)
 
-UPDATER_PATIENCE = 50
 WATCHER_PATIENCE = 25
 _KINDS: dict[Reason, MoveKind] = {"newer": "update", "healed": "heal", "copied": "copy"}
 
@@ -112,7 +111,7 @@ class _Pass:
             state, decision = self._copy_first(state, decision)
         if decision.target and not dry_run:
             cause = Cause(_KINDS[decision.reason], self.actor, decision.detail)
-            patience = UPDATER_PATIENCE if self.updater else WATCHER_PATIENCE
+            patience = PATIENCE if self.updater else WATCHER_PATIENCE
             self.state = move(self.world, state, decision.target, cause, patience=patience)
             self.image = decision.target
         elif state != known:

@@ -11,7 +11,7 @@ from ..core.images import IMAGE_ID, why_unlaunchable
 from ..core.ports import World
 from ..core.reports import minute
 from ..core.state import ChannelState, Heartbeat, Parameter
-from .operations import rollouts
+from .rollback import rollouts
 
 SILENCE = timedelta(minutes=20)
 

@@ -20,6 +20,8 @@ from ..core.ports import World
 from ..core.state import LEASE, Attempt, Cause, ChannelState
 from .record import load, settle
 
+PATIENCE = 50
+"""How many seconds most callers wait to read a write back."""
 REPEAT_WRITE = timedelta(seconds=10)
 KEEP_ATTEMPTS = 10
 UNGATED = ("seed", "override", "rollback", "deploy-rollback")

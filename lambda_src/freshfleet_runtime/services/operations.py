@@ -6,15 +6,15 @@ from functools import partial
 
 from ..core import names
 from ..core.errors import Conflict, NotFound, Refused
-from ..core.gates import CANARY, Verdict, verdict_partition
+from ..core.gates import CANARY, Verdict
 from ..core.ports import World
-from ..core.rollout import ROLLOUT_PREFIX, RolloutState
+from ..core.rollout import RolloutState
 from ..core.state import Cause, ChannelState
 from . import promotion_pass
-from .channel_pass import UPDATER_PATIENCE
-from .mover import move
+from .mover import PATIENCE, move
 from .record import settle
 from .retry import retry
+from .rollback import rollouts
 
 
 def locate(world: World, name: str) -> World:
@@ -40,7 +40,7 @@ def put_image(world: World, name: str, image_id: str, actor: str, reason: str) -
         if image is None:
             raise Refused(f"{image_id} is deregistered, disabled or not shared with this account")
         cause = Cause("override", actor, reason)
-        return move(world, state, image, cause, patience=UPDATER_PATIENCE)
+        return move(world, state, image, cause, patience=PATIENCE)
 
     return retry(world.clock, step, Conflict, seconds=10)
 
@@ -51,12 +51,8 @@ def give_verdict(world: World, name: str, check: str, verdict: Verdict) -> list[
     known = [other for other in record.spec.checks if other != CANARY]
     if check not in known:
         raise Refused(f"{name} has no gate {check}. It takes: {', '.join(known) or 'no verdicts'}")
-    world.ledger.put((verdict_partition(name, check), verdict.image), verdict)
+    world.ledger.put((names.verdict_partition(name, check), verdict.image), verdict)
     return [candidate.image for candidate in record.candidates]
-
-
-def rollouts(world: World, name: str) -> list[RolloutState]:
-    return world.ledger.all(RolloutState, names.ledger_partition("channel", name), ROLLOUT_PREFIX)
 
 
 def resume(world: World, name: str) -> list[str]:

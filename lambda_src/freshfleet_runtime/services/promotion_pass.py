@@ -16,15 +16,14 @@ from ..core.gates import (
     assess,
     next_canary,
     promotion_key,
-    verdict_partition,
 )
 from ..core.images import why_unlaunchable
 from ..core.ports import World
 from ..core.reports import Notice, Report, minute
 from ..core.state import Cause, ChannelState
 from . import canary, upstream
-from .channel_pass import UPDATER_PATIENCE, Outcome, current_image
-from .mover import move
+from .channel_pass import Outcome, current_image
+from .mover import PATIENCE, move
 from .outbox import deliver
 from .record import announce, settle
 from .retry import retry
@@ -79,7 +78,7 @@ def _step(world: World, name: str, actor: str, only: str | None) -> Outcome:
         record = world.ledger.save(replace(record, notices=tuple(plan.notices)))
     if plan.target and plan.target.image:
         cause = Cause("promote", actor, _passed(record.spec, known))
-        state = move(world, plan.state, plan.target.image, cause, patience=UPDATER_PATIENCE)
+        state = move(world, plan.state, plan.target.image, cause, patience=PATIENCE)
         plan = replace(plan, state=state)
     elif plan.state != known:
         plan = replace(plan, state=world.ledger.save_channel(plan.state))
@@ -154,7 +153,8 @@ def _plan(world: World, record: PromotionState, state: ChannelState, only: str |
 def _verdicts(world: World, spec: PromotionSpec) -> Verdicts:
     return {
         check: {
-            v.image: v for v in world.ledger.all(Verdict, verdict_partition(spec.channel, check))
+            v.image: v
+            for v in world.ledger.all(Verdict, names.verdict_partition(spec.channel, check))
         }
         for check in spec.checks
     }

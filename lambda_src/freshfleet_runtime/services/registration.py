@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from ..core.errors import Busy, FreshfleetError
-from ..core.gates import PromotionSpec, PromotionState, promotion_key, verdict_partition
+from ..core.gates import PromotionSpec, PromotionState, promotion_key
+from ..core.names import verdict_partition
 from ..core.ports import World
 from ..core.rollout import RolloutSpec, RolloutState, rollout_key
 from ..core.spec import CanaryResource

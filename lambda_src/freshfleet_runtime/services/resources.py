@@ -5,23 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from ..core import names, spec
-from ..core.bakes import BuildSpec, FirstBake
-from ..core.errors import Busy, Conflict, Denied, Pending, Transient
-from ..core.gates import PromotionSpec
+from ..core.errors import Busy, Conflict, Denied, FreshfleetError, Pending, Transient
 from ..core.ports import World
-from ..core.profiles import ProfileSpec
-from ..core.rollout import RolloutSpec
-from . import (
-    attachment,
-    build_deploy,
-    channel_deploy,
-    channel_ownership,
-    chunk_sets,
-    host_pass,
-    profile_deploy,
-    protection,
-    registration,
-)
 from .request import Request
 from .retry import retry
 
@@ -33,6 +18,10 @@ BUSY_SECONDS = 420
 PENDING_SECONDS = 360
 
 
+def _nothing(*_: object) -> None:
+    pass
+
+
 @dataclass(frozen=True)
 class Resource(Generic[T]):
     properties: type[T]
@@ -41,64 +30,81 @@ class Resource(Generic[T]):
     apply: Callable[[World, Request[T]], str | None]
     """It gives the physical id, if that is known only now."""
     delete: Callable[[World, Request[T]], None]
-    abandon: Callable[[World, Request[T]], None] = lambda *_: None
+    abandon: Callable[[World, Request[T]], None] = _nothing
     """Clears up after a failed `apply`, where CloudFormation's rollback would not."""
 
 
-RESOURCES: dict[str, Resource[Any]] = {
-    names.RESOURCE_CHANNEL: Resource(
-        spec.ChannelResource,
-        lambda channel: channel.spec.name,
-        channel_deploy.apply,
-        channel_ownership.relinquish,
-    ),
-    names.RESOURCE_HOST_WATCH: Resource(
-        spec.HostWatchSpec, lambda watch: watch.group, host_pass.register, host_pass.deregister
-    ),
-    names.RESOURCE_ATTACHMENT: Resource(
-        spec.AttachmentResource,
-        lambda pair: f"{pair.cluster}|{pair.provider}",
-        attachment.attach,
-        attachment.detach,
-    ),
-    names.RESOURCE_PROTECTION: Resource(
-        spec.ProtectionResource, lambda item: item.group, lambda *_: None, protection.release
-    ),
-    names.RESOURCE_PROMOTION: Resource(
-        PromotionSpec,
-        lambda promotion: promotion.channel,
-        registration.add_promotion,
-        registration.remove_promotion,
-    ),
-    names.RESOURCE_CANARY: Resource(
-        spec.CanaryResource,
-        lambda canary: f"{canary.cluster}|{canary.channel}",
-        lambda *_: None,
-        registration.end_canaries,
-    ),
-    names.RESOURCE_ROLLOUT: Resource(
-        RolloutSpec,
-        lambda rollout: f"{rollout.channel}|{rollout.group}",
-        registration.add_rollout,
-        registration.remove_rollout,
-    ),
-    names.RESOURCE_BUILD: Resource(
-        BuildSpec, lambda build: build.name, build_deploy.register, build_deploy.deregister
-    ),
-    names.RESOURCE_FIRST_BAKE: Resource(
-        FirstBake, lambda first: first.source, build_deploy.await_first_image, lambda *_: None
-    ),
-    names.RESOURCE_CHUNKS: Resource(
-        spec.ChunkSet,
-        lambda item: item.name,
-        chunk_sets.write,
-        chunk_sets.delete,
-        chunk_sets.abandon,
-    ),
-    names.RESOURCE_PROFILES: Resource(
-        ProfileSpec, lambda _: "profiles", profile_deploy.apply, profile_deploy.delete
-    ),
-}
+def resource_of(kind: str) -> Resource[Any]:
+    """Each imports its own service, since Lambda compiles whatever a cold start loads."""
+    match kind:
+        case names.RESOURCE_CHANNEL:
+            from .channel_deploy import apply
+            from .channel_ownership import relinquish
+
+            return Resource(spec.ChannelResource, lambda item: item.spec.name, apply, relinquish)
+        case names.RESOURCE_HOST_WATCH:
+            from .host_pass import deregister, register
+
+            return Resource(spec.HostWatchSpec, lambda item: item.group, register, deregister)
+        case names.RESOURCE_ATTACHMENT:
+            from .attachment import attach, detach
+
+            return Resource(
+                spec.AttachmentResource,
+                lambda item: f"{item.cluster}|{item.provider}",
+                attach,
+                detach,
+            )
+        case names.RESOURCE_PROTECTION:
+            from .protection import release
+
+            return Resource(spec.ProtectionResource, lambda item: item.group, _nothing, release)
+        case names.RESOURCE_PROMOTION:
+            from ..core.gates import PromotionSpec
+            from .registration import add_promotion, remove_promotion
+
+            return Resource(
+                PromotionSpec, lambda item: item.channel, add_promotion, remove_promotion
+            )
+        case names.RESOURCE_CANARY:
+            from .registration import end_canaries
+
+            return Resource(
+                spec.CanaryResource,
+                lambda item: f"{item.cluster}|{item.channel}",
+                _nothing,
+                end_canaries,
+            )
+        case names.RESOURCE_ROLLOUT:
+            from ..core.rollout import RolloutSpec
+            from .registration import add_rollout, remove_rollout
+
+            return Resource(
+                RolloutSpec,
+                lambda item: f"{item.channel}|{item.group}",
+                add_rollout,
+                remove_rollout,
+            )
+        case names.RESOURCE_BUILD:
+            from ..core.bakes import BuildSpec
+            from .build_deploy import add_build, remove_build
+
+            return Resource(BuildSpec, lambda item: item.name, add_build, remove_build)
+        case names.RESOURCE_FIRST_BAKE:
+            from ..core.bakes import FirstBake
+            from .build_deploy import await_first_image
+
+            return Resource(FirstBake, lambda item: item.source, await_first_image, _nothing)
+        case names.RESOURCE_CHUNKS:
+            from .chunk_sets import abandon, delete, write
+
+            return Resource(spec.ChunkSet, lambda item: item.name, write, delete, abandon)
+        case names.RESOURCE_PROFILES:
+            from ..core.profiles import ProfileSpec
+            from . import profile_deploy as profiles
+
+            return Resource(ProfileSpec, lambda _: "profiles", profiles.apply, profiles.delete)
+    raise FreshfleetError(f"This release has no resource of the type {kind}")
 
 
 def converge(world: World, step: Callable[[World, Request[T]], R], request: Request[T]) -> R:

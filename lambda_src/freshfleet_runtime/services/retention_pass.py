@@ -10,10 +10,9 @@ from ..core.gates import PromotionState, promotion_key
 from ..core.ports import World
 from ..core.retention import Follower, OwnImage, RetentionSpec, reasons_to_keep
 from ..core.state import ChannelState
-from .operations import rollouts
 from .read_only import read_only
 from .record import recorded
-from .rollback import fallback
+from .rollback import fallback, rollouts
 
 log = logging.getLogger(__name__)
 

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ..core import names
 from ..core.errors import Conflict, Refused
 from ..core.images import Image, why_unlaunchable
 from ..core.ports import World
+from ..core.rollout import ROLLOUT_PREFIX, RolloutState
 from ..core.state import Cause, ChannelState, Hold
 from . import holds
-from .channel_pass import UPDATER_PATIENCE
-from .mover import move
+from .mover import PATIENCE, move
 from .record import settle
 from .retry import retry
 
@@ -31,7 +32,7 @@ def roll_back(
             return state if barred == state else world.ledger.save_channel(barred)
         target = fallback(world, barred, prefer)
         cause = Cause("rollback", actor, reason)
-        return move(world, barred, target, cause, patience=UPDATER_PATIENCE)
+        return move(world, barred, target, cause, patience=PATIENCE)
 
     return retry(world.clock, step, Conflict, seconds=10)
 
@@ -77,3 +78,7 @@ def fallback(world: World, state: ChannelState, prefer: str | None = None) -> Im
         f"{state.name} has held no earlier image that still launches and is not quarantined. "
         f"Choose one with: freshfleet promote {state.name} IMAGE --force"
     )
+
+
+def rollouts(world: World, name: str) -> list[RolloutState]:
+    return world.ledger.all(RolloutState, names.ledger_partition("channel", name), ROLLOUT_PREFIX)

@@ -11,7 +11,7 @@ from ..core.names import ledger_partition
 from ..core.ports import World
 from ..core.reports import Report
 from ..core.state import ChannelState, Heartbeat, Hold
-from .operations import rollouts
+from .rollback import rollouts
 
 _UNREADABLE = "its parameter is gone, or you may not read it"
 
