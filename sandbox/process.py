@@ -25,6 +25,8 @@ QUIET_CDK = {
     "JSII_SILENCE_WARNING_UNTESTED_NODE_VERSION": "1",
 }
 START_SECONDS = 60
+RECORD_CALLS = "RECORD_CALLS"
+"""Names a folder for what each deployed handler called, which the IAM audit reads."""
 
 
 @contextmanager
@@ -60,12 +62,20 @@ def running() -> Iterator[Sandbox]:
             )
         try:
             _await_port(process, port, folder / "log")
-            yield Sandbox(folder, environment, control_port)
+            yield (sandbox := Sandbox(folder, environment, control_port))
+            _record_calls(sandbox)
         finally:
             if process.poll() is None:
                 # It ignores SIGTERM during a deploy. The group holds its Lambda workers too.
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
+
+
+def _record_calls(sandbox: Sandbox) -> None:
+    if folder := os.environ.get(RECORD_CALLS):
+        ours = (c for c in sandbox.control.calls(0) if c["handler"].startswith("freshfleet_"))
+        lines = {f"{call['handler'].split('.')[-2]} {call['action']}\n" for call in ours}
+        Path(folder, sandbox.folder.name).write_text("".join(lines))
 
 
 def _client_environment(folder: Path, port: int) -> dict[str, str]:

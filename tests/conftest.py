@@ -1,12 +1,12 @@
 """Keeps every test away from real AWS, and gives those that need one a sandbox."""
 
 import os
-from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from sandbox.process import QUIET_CDK, running
+from sandbox.process import QUIET_CDK, RECORD_CALLS, running
+from tests.audit import recorder
 
 for key in [key for key in os.environ if key.startswith(("AWS_", "CDK_DEFAULT_"))]:
     del os.environ[key]
@@ -27,13 +27,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+if folder := os.environ.get(RECORD_CALLS):
+    recorder.install(folder)
+
+
 @pytest.fixture(scope="module")
-def sandbox(request):
+def sandbox():
     with running() as started:
         yield started
-        if folder := os.environ.get("RECORD_CALLS"):  # For `make audit`.
-            calls = {f"{c['handler']} {c['action']}" for c in started.control.calls(0)}
-            Path(folder, request.module.__name__).write_text("\n".join(calls))
 
 
 def pytest_collection_modifyitems(items):

@@ -1,0 +1,124 @@
+"""An app with each option that leads to a grant or a rule. A test checks that it misses none."""
+
+from pathlib import Path
+
+from aws_cdk import App, Duration, Environment, Stack
+from aws_cdk import aws_cloudwatch as cloudwatch
+from aws_cdk import aws_ec2 as ec2
+from aws_cdk import aws_ecs as ecs
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_kms as kms
+from aws_cdk import aws_secretsmanager as secretsmanager
+from aws_cdk import aws_sns as sns
+from aws_cdk import aws_ssm as ssm
+
+import constructs_pkg as ff
+
+app, types = App(), [ec2.InstanceType("m7i.large")]
+
+
+def stack(id, account="222222222222"):
+    return Stack(app, id, env=Environment(account=account, region="eu-west-1"))
+
+
+def role(scope, id, service="ec2", **options):
+    return iam.Role(
+        scope, id, assumed_by=iam.ServicePrincipal(f"{service}.amazonaws.com"), **options
+    )
+
+
+vendor = stack("Vendor", "111111111111")
+theirs = ff.AmiChannel(vendor, "Ami", source=ff.AmiSource.ecs_optimized())
+reader = iam.Role(vendor, "User", role_name="reader", assumed_by=iam.AccountPrincipal("2" * 12))
+theirs.grant_promote_from(reader)
+
+base = stack("Base")
+vpc, key, user = ec2.Vpc(base, "Vpc", max_azs=1), kms.Key(base, "Key"), role(base, "User")
+cluster = ecs.Cluster(base, "Cluster", vpc=vpc)
+dev = ff.AmiChannel(
+    base, "Dev", source=ff.AmiSource.ecs_optimized(), private_copy=True, copy_key=key
+)
+ff.AmiUpdater(base, "Updater", channel=dev)
+prod = ff.AmiChannel(
+    base,
+    "Prod",
+    source=ff.AmiSource.channel(dev),
+    parameter_name="/prod",
+    adopt_existing=True,
+    alarm_topic=sns.Topic(base, "Alarms"),
+)
+prod.notify(sns.Topic(base, "Topic"))
+prod.on_move("Moves")
+prod.on_notice("Notices")
+prod.grant_operate(user)
+ff.AmiChannel.grant_view_all(base, user)
+ff.AmiRetention(base, "Retention", keep=1, delete_protected=True)
+
+fleet = stack("Fleet")
+errors = cloudwatch.Metric(namespace="Shop", metric_name="Errors")
+gates = {
+    "soak": Duration.days(1),
+    "alarms": [errors.create_alarm(fleet, "Errors", threshold=1, evaluation_periods=1)],
+}
+hosts = ff.EcsCapacity(
+    fleet,
+    "Hosts",
+    cluster=cluster,
+    channel=prod,
+    instance_types=types,
+    spot=True,
+    termination_protection=True,
+    ecs_config={"ECS_CONTAINER_INSTANCE_TAGS": {"Team": "web"}},
+)
+group, canary = hosts.auto_scaling_group, ff.AmiCanary(fleet=hosts, commands=["true"])
+promotion = ff.AmiPromotion(
+    fleet, "Gates", channel=prod, canary=canary, attestations=["ci"], approval=True, **gates
+)
+promotion.grant_attest(user := role(fleet, "User"), "ci")
+promotion.grant_approve(user)
+hosts.launch_template.grant_launch(user)
+ff.FleetRollout(fleet, "Rollout", channel=prod, auto_scaling_group=group, alarms=gates["alarms"])
+
+abroad = stack("Abroad")
+shared = ff.AmiChannel(abroad, "Ami", source=ff.AmiSource.channel(theirs, role=reader))
+ff.AmiPromotion(abroad, "Gates", channel=shared)
+
+baking = stack("Baking")
+build = ff.PackerBuild(
+    baking,
+    "Bake",
+    directory=Path(__file__).parents[2] / "examples/ubuntu_image",
+    base=dev,
+    variables={"token": secretsmanager.Secret.from_secret_name_v2(baking, "Token", "token")},
+    allow_temporary_profiles=True,
+    vpc=vpc,
+)
+build.notify(sns.Topic(baking, "Topic"))
+build.on_finish("Finished")
+build.grant_start(role(baking, "User"))
+ff.AmiChannel(baking, "Ami", source=build.source("amd64", os=ff.HostOs.UBUNTU))
+
+live = stack("Live")
+ff.ChunkedParameter(live, "Config", name="/config", value="x" * 20_000)
+profile = iam.InstanceProfile(live, "Profile")
+for strategy in (ff.ProfileStrategy.REPLACE, ff.ProfileStrategy.REPLACE_HOSTS):
+    ff.InstanceProfileAttachment(
+        live, strategy.name, instance_profile=profile, auto_scaling_group=group, strategy=strategy
+    )
+
+ci = stack("Ci")
+runners = ff.GitHubRunners(
+    ci, "Runners", app_id=1, organization="acme", vpc=vpc, launcher_in_vpc=True
+)
+agent = ssm.StringParameter(ci, "Agent", string_value="{}")
+runners.add_pool(
+    "build",
+    labels=["build"],
+    channel=dev,
+    instance_types=types,
+    spot=True,
+    role=role(ci, "User"),
+    boot=ff.RunnerBoot(cloudwatch_config=agent),
+)
+
+app.synth()
