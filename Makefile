@@ -12,27 +12,27 @@ BIN := .venv/bin
 DEV := .venv/installed
 TOOLS := .tools/ministack/installed .tools/lambda/installed .tools/cdk/installed
 
-.PHONY: demo test test-quick test-live histories audit lint format snapshots reference bench install clean
+.PHONY: demo test test-quick test-boot test-live histories lint format snapshots reference bench install clean
 
 demo: install
 	@$(BIN)/python -m sandbox.demo
 
 test: install .tools/octokit/installed
-	$(BIN)/pytest -n 2 --dist loadfile
+	rm -rf .tools/calls && mkdir .tools/calls
+	RECORD_CALLS=$(CURDIR)/.tools/calls $(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest tests/audit/recorded_calls.py
 
 test-quick: $(DEV)
 	$(BIN)/pytest -m 'not slow'
+
+test-boot: $(DEV) .tools/guest/disk
+	$(BIN)/pytest -n 2 tests/boot
 
 test-live: $(DEV) .tools/cdk/installed
 	@$(BIN)/python -m live $(ACCOUNT)
 
 histories: $(DEV)
 	HISTORIES=10000 $(BIN)/pytest tests/model -m 'not slow' --hypothesis-show-statistics
-
-audit: install .tools/octokit/installed
-	rm -rf .tools/calls && mkdir .tools/calls
-	RECORD_CALLS=.tools/calls $(BIN)/pytest -n 2 --dist loadfile tests/deploy
-	$(BIN)/python -m tests.audit.needed .tools/calls
 
 lint: $(DEV)
 	$(BIN)/ruff check .
@@ -52,10 +52,11 @@ snapshots: $(DEV)
 reference: $(DEV)
 	$(BIN)/python -m docs.generate
 
-bench: $(DEV) .tools/octokit/installed
+bench: install .tools/octokit/installed
 	$(BIN)/python -m benchmarks.choice_memory
 	$(BIN)/python -m benchmarks.cli_start
 	$(BIN)/python -m benchmarks.status_calls
+	$(BIN)/python -m benchmarks.idle_calls
 	$(BIN)/python -m benchmarks.runners
 	CDK_VALIDATION=false $(BIN)/python -m benchmarks.synthesis
 	$(BIN)/python -m benchmarks.cold_start
@@ -84,6 +85,14 @@ $(DEV): pyproject.toml
 .tools/octokit/installed: Makefile
 	npm install --silent --no-save --no-package-lock --no-audit --prefix $(@D) $(OCTOKIT)
 	@touch $@
+
+.tools/guest/installed: tests/boot/debootstrap.sh
+	mkdir -p $(@D)
+	$< $(@D)/root
+	@touch $@
+
+.tools/guest/disk: tests/boot/pack.sh .tools/guest/installed $(shell find tests/boot/image -type f)
+	$< $(@D)
 
 clean:
 	rm -rf .venv .tools cdk.out dist
