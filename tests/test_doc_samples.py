@@ -1,9 +1,7 @@
 """Each page's Python runs in order, in an app that has what the page takes for granted."""
 
 import os
-import re
 import shutil
-import textwrap
 
 import pytest
 from aws_cdk import Duration
@@ -19,14 +17,9 @@ from aws_cdk.assertions import Template
 import constructs_pkg
 from sandbox.session import ROOT
 from tests.support.apps import Platform
+from tests.support.docs import PAGES, samples
 
-
-def samples(page):
-    blocks = re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S)
-    return [textwrap.dedent(block) for block in blocks]
-
-
-PAGES = [p for p in sorted((ROOT / "docs").glob("*.md")) if p.stem != "reference" and samples(p)]
+WITH_PYTHON = [p for p in PAGES[2:] if p.stem != "reference" and samples(p, "python")]
 
 
 class Setting(dict):
@@ -56,16 +49,17 @@ class Setting(dict):
         return self.setdefault(name, makers[name]())
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+@pytest.mark.parametrize("page", WITH_PYTHON, ids=lambda path: path.name)
 def test_the_samples_run_and_synthesize(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples/ubuntu_image", tmp_path / "image")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("ROUTES", "/routing/routes")
     stack = Platform()
     before = len(stack.node.find_all())
-    names = Setting(vars(constructs_pkg), stack=stack, vpc=stack.vpc, cluster=stack.cluster)
+    names = Setting(stack=stack, vpc=stack.vpc, cluster=stack.cluster)
+    exec("from constructs_pkg import *", {}, names)
     names.update(os=os, ec2=ec2, events=events, Duration=Duration)
-    for sample in samples(page):
+    for sample in samples(page, "python"):
         exec(sample, {}, names)
     Template.from_stack(stack)
     assert len(stack.node.find_all()) > before or page.stem == "testing"

@@ -1,11 +1,12 @@
 import re
 
 import pytest
+import typer.main
 
 from docs.generate import PAGE, render
+from freshfleet_cli.app import app
 from sandbox.session import ROOT
-
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+from tests.support.docs import PAGES, samples
 
 
 def test_the_reference_is_current():
@@ -23,5 +24,36 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_shows_the_app_that_the_demo_deploys():
-    [example, *_] = re.findall(r"```python\n(.*?)```", PAGES[0].read_text("utf-8"), re.S)
+    [example, *_] = samples(PAGES[0], "python")
     assert example in (ROOT / "app.py").read_text()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_each_command_that_a_page_names_exists_with_its_flags(page):
+    text = page.read_text("utf-8")
+    for line in re.findall(r"`freshfleet ([a-z][^`]*)`", text):
+        command, words = typer.main.get_command(app), line.split()
+        while words and hasattr(command, "commands"):
+            command = command.commands[words.pop(0)]
+        flags = {flag for item in command.params for flag in (*item.opts, *item.secondary_opts)}
+        assert set(re.findall(r"--[\w-]+", line)) <= flags | {"--help"}, line
+    targets = re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.M)
+    assert set(re.findall(r"(?:`|^)make ([\w-]+)", text, re.M)) <= set(targets)
+
+
+def test_no_sample_is_left_out_of_the_tests():
+    """Python has test_doc_samples. The others run in the tests of what they show."""
+    found = [
+        (page.name, language)
+        for page in PAGES
+        for language in re.findall(r"```(\w+)", page.read_text("utf-8"))
+        if language not in ("python", "mermaid")
+    ]
+    assert found == [
+        ("README.md", "sh"),  # test_installed and test_demo
+        ("README.md", "text"),  # test_demo
+        ("channels.md", "json"),  # audit/test_event_patterns
+        ("runners.md", "sh"),  # deploy/test_runners
+        ("runners.md", "sh"),  # hosts/test_runner_boot
+        ("runners.md", "sh"),  # deploy/test_runners
+    ]

@@ -15,6 +15,7 @@ from sandbox.session import ACCOUNT, ECS_AL2023, REGION, eventually
 from tests.runners.deliveries import payload_of, signed
 from tests.runners.github_server import APP_ID, serving
 from tests.support.apps import Platform
+from tests.support.docs import command
 
 NAME, LARGE = "/runners", [ec2.InstanceType("m7i.large")]
 
@@ -126,9 +127,9 @@ def test_a_job_gets_one_host_on_the_channels_image_which_then_goes(ci, sandbox, 
     (tmp_path / "app.pem").write_bytes(b"\xef\xbb\xbf" + pem.replace(b"\n", b"\r\n"))
     assert "--private-key" in cli("setup", NAME, "--yes", code=3)
     del ci.github.permissions["actions"]
-    assert "lacks actions: read" in cli(
-        "setup", NAME, "--yes", "--private-key", str(tmp_path / "app.pem"), code=4
-    )
+    given = {"/ci/runners": NAME, "app.private-key.pem": str(tmp_path / "app.pem")}
+    _, *setup = command("runners.md", "runners setup", given)
+    assert "lacks actions: read" in cli(*setup, "--yes", code=4)
     ci.github.permissions["actions"] = "write"
     assert "is ready" in cli("setup", NAME, "--yes")
 
@@ -162,9 +163,8 @@ def test_a_job_gets_one_host_on_the_channels_image_which_then_goes(ci, sandbox, 
     sandbox.aws("iam").update_assume_role_policy(
         RoleName=role["RoleName"], PolicyDocument=json.dumps(trust)
     )
-    attested = sandbox.freshfleet(
-        "attest", "/ci/prod", older, "--check", "smoke", "--passed", role=role["Arn"]
-    )
+    given = {"/ci/ami": "/ci/prod", "$FRESHFLEET_IMAGE": older}
+    attested = sandbox.freshfleet(*command("runners.md", "attest", given), role=role["Arn"])
     assert attested.returncode == 0, attested.stderr
     assert sandbox.invoke(sandbox.find("Ci", "Function", "Promotion"))["image"] == older
 

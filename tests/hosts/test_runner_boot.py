@@ -11,6 +11,7 @@ from constructs_pkg import AmiSource, GitHubRunners, HostOs, RunnerBoot
 from tests.hosts.machine import Machine
 from tests.hosts.runner_peer import SECRETS
 from tests.support.apps import IMAGE, Platform, user_data
+from tests.support.docs import samples
 from tests.support.needs import program
 
 pytestmark = pytest.mark.slow
@@ -101,6 +102,12 @@ def test_the_job_runs_unprivileged_and_no_log_has_a_secret(host, debug):
     assert ("+ install_runner" in log) == debug
     assert "install -qy jq" in ran and "dockerd-rootless-setuptool.sh install" in ran
     assert host.run("cat /run/console").stdout == log
+
+
+def test_the_template_in_the_docs_runs_the_job(host):
+    [template] = (text for text in samples("runners.md", "sh") if "run_job" in text)
+    log, _, job = boot(host, synthesized(template=template, post_install=["echo hooked"]))
+    assert (job.split()[0], "hooked" in log) == ("runner", True)
 
 
 def test_a_preinstalled_runner_is_used_as_it_is(host):
