@@ -1,1 +1,1 @@
-"""`make test-live`: the first part of the demo's story, in a real account."""
+"""`make test-live`: the demo's story, in a real account."""

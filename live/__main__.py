@@ -4,7 +4,8 @@ from contextlib import ExitStack
 
 import boto3
 
-from .story import Story
+from . import story
+from .trial import Trial
 
 account, session = "".join(sys.argv[1:]), boto3.Session()
 if not re.fullmatch(r"\d{12}", account) or not session.region_name:
@@ -14,7 +15,7 @@ if not re.fullmatch(r"\d{12}", account) or not session.region_name:
 if (actual := session.client("sts").get_caller_identity()["Account"]) != account:
     sys.exit(f"Your credentials are for {actual}, not {account}. Nothing was created.")
 print(
-    f"This creates a VPC with a NAT gateway, a t3.small and two images in {account}, "
+    f"This creates a VPC with a NAT gateway, some t3.small hosts and five images in {account}, "
     f"{session.region_name}, and then deletes them. The Region needs `cdk bootstrap`.\n"
     "Type yes to go on:",
     flush=True,
@@ -22,5 +23,7 @@ print(
 if sys.stdin.readline().strip() != "yes":
     sys.exit("Nothing was created.")
 with ExitStack() as cleanup:
-    Story(session, cleanup).tell()
+    trial = Trial(session, cleanup)
+    story.follow(trial)
+    story.change(trial)
 print("All true, and cleaned up.")

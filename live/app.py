@@ -1,21 +1,34 @@
-"""One host that follows a parameter of the check's own."""
+"""One host that follows a parameter of the check's own: directly, and later through gates."""
 
 import os
 
 from aws_cdk import App, Duration, Stack
+from aws_cdk import aws_cloudwatch as cloudwatch
 from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_ecs as ecs
 
-from constructs_pkg import AmiChannel, AmiSource, AmiUpdater, EcsCapacity, HostOs
+from constructs_pkg import (
+    AmiCanary,
+    AmiChannel,
+    AmiPromotion,
+    AmiSource,
+    AmiUpdater,
+    EcsCapacity,
+    FleetRollout,
+    HostOs,
+)
 
-name = os.environ["LIVE_STACK"]
+name, bad_image = os.environ["LIVE_STACK"], os.environ.get("LIVE_BAD_IMAGE")
 app = App()
 stack = Stack(app, name)
 vpc = ec2.Vpc(stack, "Vpc", max_azs=2, nat_gateways=1)
 source = AmiSource.parameter(f"/{name}/vendor", os=HostOs.AL2023)
-channel = AmiChannel(stack, "Ami", source=source, parameter_name=f"/{name}/ami")
+channel = AmiChannel(stack, "Ami", source=source, parameter_name=f"/{name}/dev")
 AmiUpdater(stack, "Updater", channel=channel, min_age=Duration.seconds(0))
-EcsCapacity(
+if bad_image:
+    prod = f"/{name}/prod"
+    channel = AmiChannel(stack, "Prod", source=AmiSource.channel(channel), parameter_name=prod)
+hosts = EcsCapacity(
     stack,
     "Hosts",
     cluster=ecs.Cluster(stack, "Cluster", vpc=vpc, cluster_name=name),
@@ -23,5 +36,33 @@ EcsCapacity(
     instance_types=[ec2.InstanceType("t3.small")],
     min_capacity=1,
 )
+
+if bad_image:
+    # The images are all alike, so the canary tells the bad one by its id.
+    fails_on_it = [
+        "imds=http://169.254.169.254/latest",
+        "token=$(curl -fsS -X PUT -H 'X-aws-ec2-metadata-token-ttl-seconds: 60' $imds/api/token)",
+        'image=$(curl -fsS -H "X-aws-ec2-metadata-token: $token" $imds/meta-data/ami-id)',
+        f'[ "$image" != {bad_image} ]',
+    ]
+    canary = AmiCanary(fleet=hosts, commands=fails_on_it)
+    AmiPromotion(stack, "Promotion", channel=channel, canary=canary)
+    errors = cloudwatch.Metric(namespace=name, metric_name="Errors").create_alarm(
+        stack,
+        "Errors",
+        alarm_name=name,
+        threshold=1,
+        evaluation_periods=1,
+        treat_missing_data=cloudwatch.TreatMissingData.IGNORE,  # The story sets its state.
+    )
+    FleetRollout(
+        stack,
+        "Rollout",
+        channel=channel,
+        auto_scaling_group=hosts.auto_scaling_group,
+        alarms=[errors],
+        warmup=Duration.seconds(1),
+        bake_time=Duration.seconds(5),
+    )
 
 app.synth()

@@ -1,115 +1,61 @@
-"""Plays the vendor with copies of the ECS-optimized image. Only AWS's public API is used."""
+"""What must be true, in the order in which the demo tells it."""
 
-import os
-import secrets
-import subprocess
-import sys
-import tempfile
-import time
-from collections.abc import Callable
-from contextlib import ExitStack
-from typing import Any
-
-import boto3
-
-from sandbox.session import ECS_AL2023, ROOT, TOOLS
-
-PATIENCE_SECONDS = 1800
+from .trial import Trial, expect
 
 
-def expect(claim: str, true: Callable[[], object]) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not true():
-        if time.monotonic() > deadline:
-            sys.exit(f"This should be true, and is not: {claim}")
-        time.sleep(2)
-    print(f"ok: {claim}", flush=True)
+def follow(trial: Trial) -> None:
+    dev = f"/{trial.name}/dev"
+    trial.release(a := trial.copy("A"))
+    trial.deploy()
+    expect("The deploy seeded the channel with A", lambda: trial.value(dev) == a)
+    expect("A host on A joined the cluster", lambda: a in trial.joined().values())
+
+    trial.release(b := trial.copy("B"))
+    expect("The updater moved the channel to B", lambda: trial.run("Updater")["image"] == b)
+    trial.replace_hosts()
+    expect("With no deploy, a host on B joined", lambda: b in trial.joined().values())
+    trial.cdk("diff", "--fail")
+    print("ok: cdk diff is empty", flush=True)
+
+    trial.delete(b)
+    expect("B was deleted, and the channel healed to A", lambda: trial.value(dev) == a)
+    old = trial.replace_hosts()
+    expect("A new host joined", lambda: trial.joined().keys() - old)
 
 
-class Story:
-    """It tells `cleanup` how to remove each thing that it makes."""
+def change(trial: Trial) -> None:
+    dev, prod = f"/{trial.name}/dev", f"/{trial.name}/prod"
 
-    def __init__(self, session: boto3.Session, cleanup: ExitStack) -> None:
-        self.name, self._cleanup = f"FreshfleetLive{secrets.token_hex(3)}", cleanup
-        client: Any = session.client
-        self._ec2, self._ssm, self._ecs, self._groups, self._lambda, self._stacks = map(
-            client, ("ec2", "ssm", "ecs", "autoscaling", "lambda", "cloudformation")
-        )
-        self._assembly = cleanup.enter_context(tempfile.TemporaryDirectory())
+    def offer(letter: str, image: str) -> None:
+        trial.release(image)
+        expect(f"Dev took {letter}", lambda: trial.run("Updater")["image"] == image)
 
-    def tell(self) -> None:
-        channel, vendor = f"/{self.name}/ami", f"/{self.name}/vendor"
-        a = self._copy("A")
-        self._cleanup.callback(self._ssm.delete_parameters, Names=[vendor])
-        self._ssm.put_parameter(Name=vendor, Value=a, Type="String")
-        self._cleanup.callback(self._cdk, "destroy", "--force")
-        self._cdk("deploy", "--require-approval=never")
-        expect("The deploy seeded the channel with A", lambda: self._value(channel) == a)
-        expect("A host on A joined the cluster", lambda: a in self._joined().values())
+    def settled_on(image: str) -> bool:
+        idle = trial.run("Rollout")["reason"] == "current"
+        return idle and set(trial.joined().values()) == {image}
 
-        b = self._copy("B")
-        self._ssm.put_parameter(Name=vendor, Value=b, Type="String", Overwrite=True)
-        self._lambda.invoke(FunctionName=self._find("AWS::Lambda::Function", "Updater"))
-        expect("The updater moved the channel to B", lambda: self._value(channel) == b)
-        self._replace_hosts()
-        expect("With no deploy, a host on B joined", lambda: b in self._joined().values())
-        self._cdk("diff", "--fail")
-        print("ok: cdk diff is empty", flush=True)
+    def a_host_starts_on(image: str) -> bool:
+        trial.run("Rollout")
+        return image in trial.running("aws:autoscaling:groupName", trial.group)
 
-        self._delete(b)
-        expect("B was deleted, and the channel healed to A", lambda: self._value(channel) == a)
-        old = self._replace_hosts()
-        expect("A new host joined", lambda: self._joined().keys() - old)
+    first = trial.value(dev)
+    trial.deploy(bad_image=(e := trial.copy("E")))
+    expect("Prod was seeded from dev, and its hosts are current", lambda: settled_on(first))
 
-    def _copy(self, letter: str) -> str:
-        image: str = self._ec2.copy_image(
-            Name=f"{self.name}-{letter}",
-            SourceImageId=self._value(ECS_AL2023),
-            SourceRegion=self._ec2.meta.region_name,
-        )["ImageId"]
-        self._cleanup.callback(self._delete, image)
-        expect(f"The vendor released {letter}", lambda: self._state(image) == "available")
-        return image
+    offer("E", e)
+    expect("E failed its canary", lambda: "commands exited" in trial.run("Promotion")["detail"])
+    expect("Prod never saw E", lambda: trial.value(prod) == first)
+    expect("The canary was terminated", lambda: not trial.running("freshfleet:canary", prod))
 
-    def _state(self, image: str) -> str | None:
-        found = self._ec2.describe_images(Filters=[{"Name": "image-id", "Values": [image]}])
-        return next((item["State"] for item in found["Images"]), None)
+    offer("F", f := trial.copy("F"))
+    expect("F passed its canary, and prod took it", lambda: trial.run("Promotion")["image"] == f)
+    expect("Every host was replaced", lambda: settled_on(f))
 
-    def _delete(self, image: str) -> None:
-        if self._state(image) not in (None, "deregistered"):
-            self._ec2.deregister_image(ImageId=image, DeleteAssociatedSnapshots=True)
-
-    def _value(self, name: str) -> str:
-        return str(self._ssm.get_parameter(Name=name)["Parameter"]["Value"])
-
-    def _find(self, kind: str, prefix: str) -> str:
-        resources = self._stacks.describe_stack_resources(StackName=self.name)["StackResources"]
-        return next(
-            str(item["PhysicalResourceId"])
-            for item in resources
-            if item["ResourceType"] == kind and item["LogicalResourceId"].startswith(prefix)
-        )
-
-    def _joined(self) -> dict[str, str]:
-        """The image of each host that is in the cluster."""
-        arns = self._ecs.list_container_instances(cluster=self.name, status="ACTIVE")
-        if not (registered := arns["containerInstanceArns"]):
-            return {}
-        found = self._ecs.describe_container_instances(
-            cluster=self.name, containerInstances=registered
-        )
-        ids = [item["ec2InstanceId"] for item in found["containerInstances"]]
-        launches = self._ec2.describe_instances(InstanceIds=ids)["Reservations"]
-        return {i["InstanceId"]: i["ImageId"] for launch in launches for i in launch["Instances"]}
-
-    def _replace_hosts(self) -> set[str]:
-        for host in (hosts := set(self._joined())):
-            self._groups.set_instance_health(
-                InstanceId=host, HealthStatus="Unhealthy", ShouldRespectGracePeriod=False
-            )
-        return hosts
-
-    def _cdk(self, *arguments: str) -> None:
-        app = ["--app", f'"{sys.executable}" -m live.app', "--output", self._assembly]
-        command = [str(TOOLS / "cdk/node_modules/.bin/cdk"), *arguments, *app]
-        subprocess.run(command, cwd=ROOT, env={**os.environ, "LIVE_STACK": self.name}, check=True)
+    offer("G", g := trial.copy("G"))
+    expect("Prod took G", lambda: trial.run("Promotion")["image"] == g)
+    expect("A host started on G", lambda: a_host_starts_on(g))
+    trial.set_alarm("ALARM")
+    expect("The alarm restored F", lambda: trial.run("Rollout") and trial.value(prod) == f)
+    trial.set_alarm("OK")
+    expect("Every host runs F again", lambda: settled_on(f))
+    expect("Promotion leaves G out", lambda: trial.run("Promotion")["image"] == f)

@@ -26,7 +26,8 @@ def check(sandbox, log, account, answer):
         time.sleep(2)
         for copy in sandbox.aws("ec2").describe_images(Owners=["self"])["Images"]:
             if copy["State"] == "pending":
-                sandbox.control.change_image(copy["ImageId"], {"state": "available"})
+                traits = {"command_error": "bad" * copy["Name"].endswith("-E")}
+                sandbox.control.change_image(copy["ImageId"], {"state": "available", **traits})
         if log.read_text().endswith("cdk diff is empty\n"):
             sandbox.control.fire_schedules(300)
     process.kill()
@@ -43,6 +44,6 @@ def test_its_story_is_true_and_it_leaves_nothing(cloud, sandbox, tmp_path):
     sandbox.publish(ECS_AL2023, days_old=9)
     before = sandbox.inventory()
     code, output = check(sandbox, tmp_path / "log", ACCOUNT, b"yes\n")
-    assert (code, output.count("ok: ")) == (0, 9), output[-3000:]
+    assert (code, output.count("ok: ")) == (0, 26), output[-3000:]
     assert sandbox.inventory() == before
     assert not sandbox.aws("ec2").describe_images(Owners=["self"])["Images"]

@@ -1,0 +1,132 @@
+"""Plays the vendor with copies of the ECS-optimized image. Only AWS's public API is used."""
+
+import json
+import os
+import secrets
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+import boto3
+
+from sandbox.session import ECS_AL2023, ROOT, TOOLS
+
+PATIENCE_SECONDS = 1800
+
+
+def expect(claim: str, true: Callable[[], object]) -> None:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not true():
+        if time.monotonic() > deadline:
+            sys.exit(f"This should be true, and is not: {claim}")
+        time.sleep(2)
+    print(f"ok: {claim}", flush=True)
+
+
+class Trial:
+    """It tells `cleanup` how to remove each thing that it makes."""
+
+    def __init__(self, session: boto3.Session, cleanup: ExitStack) -> None:
+        self.name = f"FreshfleetLive{secrets.token_hex(3)}"
+        client: Any = session.client
+        self._ec2, self._ssm, self._ecs, self._groups, self._lambda, self._stacks = map(
+            client, ("ec2", "ssm", "ecs", "autoscaling", "lambda", "cloudformation")
+        )
+        self._cloudwatch = client("cloudwatch")
+        self._assembly = cleanup.enter_context(tempfile.TemporaryDirectory())
+        self._environment, self._vendor = {"LIVE_STACK": self.name}, f"/{self.name}/vendor"
+        cleanup.callback(self._ssm.delete_parameters, Names=[self._vendor])
+        self._images = cleanup.enter_context(ExitStack())  # They go after the stack.
+        self._cleanup = cleanup
+
+    def deploy(self, bad_image: str = "") -> None:
+        """With a bad image, the app has gates and a rollout."""
+        self._environment["LIVE_BAD_IMAGE"] = bad_image
+        if not bad_image:
+            self._cleanup.callback(self.cdk, "destroy", "--force")
+        self.cdk("deploy", "--require-approval=never")
+
+    @property
+    def group(self) -> str:
+        return self._find("AutoScaling::AutoScalingGroup", "Hosts")
+
+    def release(self, image: str) -> None:
+        self._ssm.put_parameter(Name=self._vendor, Value=image, Type="String", Overwrite=True)
+
+    def run(self, construct: str) -> Any:
+        """One pass now, so that the story need not wait for a schedule."""
+        reply = self._lambda.invoke(FunctionName=self._find("Lambda::Function", construct))
+        result = json.load(reply["Payload"])
+        if "FunctionError" in reply:
+            sys.exit(f"{construct} failed: {result}")
+        return result
+
+    def set_alarm(self, state: str) -> None:
+        time.sleep(2)  # Only an alarm that is clearly later than a launch can blame its image.
+        self._cloudwatch.set_alarm_state(AlarmName=self.name, StateValue=state, StateReason="Trial")
+
+    def running(self, tag: str, value: str) -> list[str]:
+        """The images of the hosts that have a tag."""
+        filters = {f"tag:{tag}": [value], "instance-state-name": ["pending", "running"]}
+        found = self._ec2.describe_instances(
+            Filters=[{"Name": name, "Values": values} for name, values in filters.items()]
+        )
+        return [host["ImageId"] for launch in found["Reservations"] for host in launch["Instances"]]
+
+    def copy(self, letter: str) -> str:
+        image: str = self._ec2.copy_image(
+            Name=f"{self.name}-{letter}",
+            SourceImageId=self.value(ECS_AL2023),
+            SourceRegion=self._ec2.meta.region_name,
+        )["ImageId"]
+        self._images.callback(self.delete, image)
+        expect(f"The image {letter} is ready", lambda: self._state(image) == "available")
+        return image
+
+    def _state(self, image: str) -> str | None:
+        found = self._ec2.describe_images(Filters=[{"Name": "image-id", "Values": [image]}])
+        return next((item["State"] for item in found["Images"]), None)
+
+    def delete(self, image: str) -> None:
+        if self._state(image) not in (None, "deregistered"):
+            self._ec2.deregister_image(ImageId=image, DeleteAssociatedSnapshots=True)
+
+    def value(self, name: str) -> str:
+        return str(self._ssm.get_parameter(Name=name)["Parameter"]["Value"])
+
+    def _find(self, kind: str, prefix: str) -> str:
+        pages = self._stacks.get_paginator("list_stack_resources").paginate(StackName=self.name)
+        return next(
+            str(item["PhysicalResourceId"])
+            for item in pages.search("StackResourceSummaries")
+            if item["ResourceType"] == f"AWS::{kind}"
+            and item["LogicalResourceId"].startswith(prefix)
+        )
+
+    def joined(self) -> dict[str, str]:
+        """The image of each host that is in the cluster."""
+        arns = self._ecs.list_container_instances(cluster=self.name, status="ACTIVE")
+        if not (registered := arns["containerInstanceArns"]):
+            return {}
+        found = self._ecs.describe_container_instances(
+            cluster=self.name, containerInstances=registered
+        )
+        ids = [item["ec2InstanceId"] for item in found["containerInstances"]]
+        launches = self._ec2.describe_instances(InstanceIds=ids)["Reservations"]
+        return {i["InstanceId"]: i["ImageId"] for launch in launches for i in launch["Instances"]}
+
+    def replace_hosts(self) -> set[str]:
+        for host in (hosts := set(self.joined())):
+            self._groups.set_instance_health(
+                InstanceId=host, HealthStatus="Unhealthy", ShouldRespectGracePeriod=False
+            )
+        return hosts
+
+    def cdk(self, *arguments: str) -> None:
+        app = ["--app", f'"{sys.executable}" -m live.app', "--output", self._assembly]
+        command = [str(TOOLS / "cdk/node_modules/.bin/cdk"), *arguments, *app]
+        subprocess.run(command, cwd=ROOT, env={**os.environ, **self._environment}, check=True)
