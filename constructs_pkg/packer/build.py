@@ -17,26 +17,26 @@ from aws_cdk import aws_sns as sns
 from constructs import Construct
 
 from freshfleet_runtime.core import names
-from freshfleet_runtime.core.bakes import BASE_VARIABLE, BuildSpec, FirstBake, build_key, run_key
-from freshfleet_runtime.core.codec import digest
+from freshfleet_runtime.core.bakes import BuildSpec, FirstBake, build_key, run_key
 from freshfleet_runtime.core.images import IMAGE_ID
 from freshfleet_runtime.core.spec import Source
 
 from .._internal.alarms import alarm, metric
 from .._internal.deferred import defer
-from .._internal.errors import ConfigError, same_environment, seconds, strings
+from .._internal.errors import ConfigError, strings
 from .._internal.function import BundledFunction
 from .._internal.ledger import EDIT, allow_finding_items, allow_items, ledger_of
 from .._internal.notifications import notify, rule
 from .._internal.permissions import allow, allow_observing, allow_ssm_agent, combined
 from .._internal.provider import Provider
 from .._internal.singleton import once
-from ..ami.channel import AmiChannel, check_channel
+from ..ami.channel import AmiChannel
 from ..ami.host_os import HostOs
 from ..ami.platform import X86_64, Platform
 from ..ami.source import AmiSource
 from . import tools
 from .access import PackerAccess
+from .arguments import check_bases, check_build_name, check_limits
 from .project import make_project
 from .template import check_directory, check_names, check_settings, split_secrets
 
@@ -112,16 +112,16 @@ class PackerBuild(Construct):
         alarm_topic: sns.ITopic | None = None,
     ) -> None:
         super().__init__(scope, id)
-        name = self.build_name = self._name(build_name)
+        name = self.build_name = check_build_name(self, build_name)
         files = tuple(Path(file).as_posix() for file in strings(self, "var_files", var_files))
         text = check_directory(self, Path(directory), files)
         check_settings(self, text, allow_temporary_profiles)
-        limit, silence = self._limits(timeout, silence_timeout)
+        limit, silence = check_limits(self, timeout, silence_timeout)
         if "{{resolve:" in str(Stack.of(self).resolve(dict(environment or {}))):
             raise ConfigError(
                 self, "environment would show a secret. Give its ISecret in variables."
             )
-        bases = self._bases(base)
+        bases = check_bases(self, base)
         check_names(self, [*bases, *(variables or {})])
 
         ledger = ledger_of(self)
@@ -256,37 +256,6 @@ class PackerBuild(Construct):
                 self, grantee, ["dynamodb:GetItem"], [build_key(self.build_name)[0]]
             ),
         )
-
-    def _name(self, given: str | None) -> str:
-        stack = Stack.of(self)
-        while stack.nested_stack_parent:
-            stack = stack.nested_stack_parent
-        path = f"{stack.stack_name}-{self.node.path.removeprefix(stack.node.path + '/')}"
-        clean = re.sub(r"[^\w-]", "-", path, flags=re.ASCII)[:100]
-        name = given or (clean if clean == path else f"{clean}-{digest(path)}")
-        if Token.is_unresolved(given or path) or not re.fullmatch(
-            r"[A-Za-z0-9][\w-]{1,149}", name, re.A
-        ):
-            raise ConfigError(
-                self, "give build_name= a literal of 2 to 150 letters, digits, _ and -"
-            )
-        return name
-
-    def _limits(self, timeout: Duration | None, silence: Duration | None) -> tuple[int, int]:
-        limit = seconds(self, "timeout", timeout or Duration.minutes(90))
-        if not 60 <= limit <= 35 * 3600:
-            raise ConfigError(self, "timeout must be from 1 minute to 35 hours")
-        quiet = seconds(self, "silence_timeout", silence) if silence else min(1800, limit // 2)
-        if not 0 < quiet < limit:
-            raise ConfigError(self, "silence_timeout must be shorter than timeout, and not zero")
-        return limit, quiet
-
-    def _bases(self, base: AmiChannel | Mapping[str, AmiChannel] | None) -> dict[str, AmiChannel]:
-        bases = dict(base) if isinstance(base, Mapping) else {BASE_VARIABLE: base} if base else {}
-        for channel in bases.values():
-            check_channel(self, channel, "base")
-            same_environment(self, channel)
-        return bases
 
     def _default_profile(self) -> iam.InstanceProfile:
         role = iam.Role(self, "BuilderRole", assumed_by=iam.ServicePrincipal("ec2.amazonaws.com"))

@@ -11,6 +11,7 @@ from aws_cdk import aws_iam as iam
 from constructs import Construct
 
 from freshfleet_runtime.core import names
+from freshfleet_runtime.core.runners import RunnersSpec
 
 from .._internal.errors import ConfigError, strings
 from .._internal.permissions import allow
@@ -107,3 +108,26 @@ class RunnerPool(Construct):
         allow(
             self._access, ["cloudwatch:PutMetricData", "ec2:DescribeTags"], ["*"], wildcard=reason
         )
+
+
+def check_pool(
+    where: str,
+    spec: RunnersSpec,
+    id: str,
+    maximum: int,
+    warm: int,
+    priority: int,
+    group: str | None,
+) -> None:
+    if not re.fullmatch(r"[\w-]{1,40}", id, re.ASCII):
+        raise ConfigError(where, "a pool's id starts its runners' names: up to 40 of A-Za-z0-9_-")
+    if any(type(n) is not int for n in (maximum, warm, priority)) or not 0 <= warm <= maximum:
+        raise ConfigError(
+            where, f"{maximum=}, {warm=} and {priority=} must be ints, with warm up to maximum"
+        )
+    if warm and len(spec.scopes) > 1:
+        raise ConfigError(
+            where, "a warm runner could serve one repository only. Give organization=."
+        )
+    if group and not spec.organization:
+        raise ConfigError(where, "only an organization has runner groups. Give organization=.")

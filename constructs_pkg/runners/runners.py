@@ -8,13 +8,9 @@ import jsii
 from aws_cdk import Annotations, Aspects, Duration, IAspect, Token
 from aws_cdk import aws_cloudwatch as cloudwatch
 from aws_cdk import aws_ec2 as ec2
-from aws_cdk import aws_events as events
 from aws_cdk import aws_iam as iam
-from aws_cdk import aws_kms as kms
 from aws_cdk import aws_lambda as lambda_
-from aws_cdk import aws_secretsmanager as secretsmanager
 from aws_cdk import aws_sns as sns
-from aws_cdk import aws_sqs as sqs
 from aws_cdk import aws_ssm as ssm
 from constructs import Construct, IConstruct
 
@@ -24,18 +20,18 @@ from freshfleet_runtime.core.runners import Matcher, Pool, RunnersSpec
 
 from .._internal.alarms import alarm, metric
 from .._internal.errors import ConfigError, check_at_synthesis, path_of, same_environment, seconds
-from .._internal.function import BundledFunction
-from .._internal.ledger import EDIT, keyed_table
-from .._internal.nag import acknowledge
+from .._internal.ledger import keyed_table
 from .._internal.parameter_names import check_writable, default_name
 from .._internal.permissions import allow
 from .._internal.provider import Provider
 from ..ami.channel import AmiChannel, check_channel
 from ..compute.launch_template import check_instance_types
 from ..config.chunked_parameter import ChunkedParameter
-from .access import allow_first_spot_launch, allow_launching
+from .access import allow_first_spot_launch
+from .credentials import make_key, make_secret
+from .functions import make_launcher, make_queue, make_webhook
 from .github import api_url, owners
-from .pool import RunnerPool
+from .pool import RunnerPool, check_pool
 from .runner_boot import RunnerBoot
 
 MAX_OVERRIDES = 300
@@ -99,7 +95,7 @@ class GitHubRunners(Construct):
             raise ConfigError(self, "launcher_in_vpc needs a private subnet. Add one to the VPC.")
         self._vpc, self._pools = vpc, list[tuple[int, Pool]]()
         self.table = keyed_table(self, "Table", expiring=True)
-        key, secret = self._key(key_generation), self._secret()
+        key, secret = make_key(self, key_generation), make_secret(self)
         owner, allowed = owners(self, organization, repositories)
         self._spec = RunnersSpec(
             name=name,
@@ -117,14 +113,16 @@ class GitHubRunners(Construct):
         if not 60 <= self._spec.boot_seconds <= min(3000, self._spec.life_seconds):
             raise ConfigError(self, "boot_timeout must be 1 to 50 minutes, and within max_life")
 
-        queue = self._queue()
+        queue = make_queue(self)
         self._role_path = f"/freshfleet/runners-{digest(self.node.path)}/"
-        self._launcher = self._add_launcher(queue, vpc if launcher_in_vpc else None)
+        self._launcher = make_launcher(
+            self, self._spec, self.table, self._role_path, queue, vpc if launcher_in_vpc else None
+        )
         self.function = self._launcher.function
-        self.webhook_function = self._add_webhook(queue)
+        self.webhook_function = make_webhook(self, self._spec, queue, self.function)
         url = self.webhook_function.add_function_url(auth_type=lambda_.FunctionUrlAuthType.NONE)
         self.webhook_url = url.url
-        self._url = ssm.StringParameter(
+        ssm.StringParameter(
             self,
             "Url",
             parameter_name=f"{name}.url",
@@ -183,7 +181,7 @@ class GitHubRunners(Construct):
         check_channel(where, channel)
         same_environment(self, channel)
         check_instance_types(where, channel, instance_types)
-        self._check_pool(where, id, maximum, warm, priority, runner_group)
+        check_pool(where, self._spec, id, maximum, warm, priority, runner_group)
         if not isinstance(boot, RunnerBoot | None) or isinstance(role, str):
             raise ConfigError(where, "boot takes a RunnerBoot, and role an iam.Role")
         subnets = self._subnets(where, vpc_subnets)
@@ -273,106 +271,6 @@ class GitHubRunners(Construct):
                     f"{pool.id} can never be chosen, since {chosen.id} has all of its labels and "
                     "comes first. Give it a label of its own, or a higher priority."
                 )
-
-    def _check_pool(
-        self, where: str, id: str, maximum: int, warm: int, priority: int, group: str | None
-    ) -> None:
-        if not re.fullmatch(r"[\w-]{1,40}", id, re.ASCII):
-            raise ConfigError(
-                where, "a pool's id starts its runners' names: up to 40 of A-Za-z0-9_-"
-            )
-        if any(type(n) is not int for n in (maximum, warm, priority)) or not 0 <= warm <= maximum:
-            raise ConfigError(
-                where, f"{maximum=}, {warm=} and {priority=} must be ints, with warm up to maximum"
-            )
-        if warm and len(self._spec.scopes) > 1:
-            raise ConfigError(
-                where, "a warm runner could serve one repository only. Give organization=."
-            )
-        if group and not self._spec.organization:
-            raise ConfigError(where, "only an organization has runner groups. Give organization=.")
-
-    def _key(self, generation: int) -> kms.CfnKey:
-        own_account = iam.PolicyStatement(
-            principals=[iam.AccountRootPrincipal()], actions=["kms:*"], resources=["*"]
-        )
-        return kms.CfnKey(
-            self,
-            f"Key{generation}",
-            description="Freshfleet: a GitHub App's private key",
-            origin="EXTERNAL",
-            key_spec="RSA_2048",
-            key_usage="SIGN_VERIFY",
-            key_policy=iam.PolicyDocument(statements=[own_account]),
-        )
-
-    def _secret(self) -> secretsmanager.Secret:
-        secret = secretsmanager.Secret(
-            self,
-            "Secret",
-            description="Freshfleet: signs GitHub's deliveries",
-            generate_secret_string=secretsmanager.SecretStringGenerator(
-                exclude_punctuation=True, password_length=64
-            ),
-        )
-        acknowledge(
-            secret, "SMG4", "GitHub must change with it. freshfleet runners setup does that."
-        )
-        return secret
-
-    def _queue(self) -> sqs.Queue:
-        queue = sqs.Queue(
-            self,
-            "Queue",
-            enforce_ssl=True,
-            encryption=sqs.QueueEncryption.SQS_MANAGED,
-            retention_period=Duration.hours(1),
-            visibility_timeout=Duration.minutes(7),
-        )
-        acknowledge(queue, "SQS3", "A job whose message is lost is found by asking GitHub.")
-        return queue
-
-    def _add_launcher(self, queue: sqs.Queue, vpc: ec2.IVpc | None) -> BundledFunction:
-        launcher = BundledFunction(
-            self,
-            "Launcher",
-            handler="runners",
-            description="Freshfleet: launches and ends GitHub Actions runners",
-            timeout=Duration.minutes(6),
-            schedule=events.Schedule.rate(Duration.minutes(1)),
-            vpc=vpc,
-        )
-        allow_launching(launcher.role, self.parameter_name, self._role_path)
-        allow(launcher.role, ["kms:Sign"], [self._spec.key])
-        allow(launcher.role, EDIT, [self.table.table_arn])
-        consuming = ["sqs:DeleteMessage", "sqs:GetQueueAttributes", "sqs:ReceiveMessage"]
-        allow(launcher.role, consuming, [queue.queue_arn])
-        launcher.function.add_event_source_mapping(
-            "Jobs",
-            event_source_arn=queue.queue_arn,
-            batch_size=100,
-            max_batching_window=Duration.seconds(1),
-            max_concurrency=2,
-            report_batch_item_failures=True,
-        )
-        # The next minute's pass is the retry.
-        launcher.function.configure_async_invoke(retry_attempts=0)
-        return launcher
-
-    def _add_webhook(self, queue: sqs.Queue) -> lambda_.Function:
-        webhook = BundledFunction(
-            self,
-            "Webhook",
-            handler="webhook",
-            description="Freshfleet: receives GitHub's deliveries",
-            timeout=Duration.seconds(9),  # GitHub waits for ten.
-            environment={names.ENV_QUEUE: queue.queue_url},
-        )
-        allow(webhook.role, ["secretsmanager:GetSecretValue"], [self._spec.secret])
-        allow(webhook.role, ["sqs:SendMessage"], [queue.queue_arn])
-        # The launcher learns of a new pool first, so that it can place whatever is queued.
-        webhook.function.node.add_dependency(self.function)
-        return webhook.function
 
     def _add_alarms(self, topic: sns.ITopic | None) -> None:
         look = f"Run: freshfleet runners status {self.parameter_name}"
