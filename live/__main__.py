@@ -24,6 +24,11 @@ if sys.stdin.readline().strip() != "yes":
     sys.exit("Nothing was created.")
 with ExitStack() as cleanup:
     trial = Trial(session, cleanup)
+    print(
+        f"If this is killed or cannot clean up, delete the stack {trial.name}, the parameter "
+        f"/{trial.name}/vendor, and the images {trial.name}-* with their snapshots.",
+        flush=True,
+    )
     story.follow(trial)
     story.change(trial)
 print("All true, and cleaned up.")

@@ -7,15 +7,18 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
 import boto3
+from botocore.config import Config
 
 from sandbox.session import ECS_AL2023, ROOT, TOOLS
 
 PATIENCE_SECONDS = 1800
+MENDED_BY_THE_NEXT_PASS = ("Busy", "Conflict", "Transient", "WriteNotConfirmed")
 
 
 def expect(claim: str, true: Callable[[], object]) -> None:
@@ -27,18 +30,24 @@ def expect(claim: str, true: Callable[[], object]) -> None:
     print(f"ok: {claim}", flush=True)
 
 
+def _updating(status: str) -> bool:
+    return status.startswith("UPDATE") and status.endswith("IN_PROGRESS")
+
+
 class Trial:
     """It tells `cleanup` how to remove each thing that it makes."""
 
     def __init__(self, session: boto3.Session, cleanup: ExitStack) -> None:
         self.name = f"FreshfleetLive{secrets.token_hex(3)}"
         client: Any = session.client
-        self._ec2, self._ssm, self._ecs, self._groups, self._lambda, self._stacks = map(
-            client, ("ec2", "ssm", "ecs", "autoscaling", "lambda", "cloudformation")
+        self._ec2, self._ssm, self._ecs, self._groups, self._cloudwatch, self._stacks = map(
+            client, ("ec2", "ssm", "ecs", "autoscaling", "cloudwatch", "cloudformation")
         )
-        self._cloudwatch = client("cloudwatch")
+        self._lambda = client("lambda", config=Config(read_timeout=900))
         self._assembly = cleanup.enter_context(tempfile.TemporaryDirectory())
-        self._environment, self._vendor = {"LIVE_STACK": self.name}, f"/{self.name}/vendor"
+        # boto3 ignores AWS_REGION, and the CDK prefers it.
+        self._environment = {"LIVE_STACK": self.name, "AWS_REGION": session.region_name}
+        self._vendor = f"/{self.name}/vendor"
         cleanup.callback(self._ssm.delete_parameters, Names=[self._vendor])
         self._images = cleanup.enter_context(ExitStack())  # They go after the stack.
         self._cleanup = cleanup
@@ -47,8 +56,20 @@ class Trial:
         """With a bad image, the app has gates and a rollout."""
         self._environment["LIVE_BAD_IMAGE"] = bad_image
         if not bad_image:
-            self._cleanup.callback(self.cdk, "destroy", "--force")
+            self._cleanup.callback(self._destroy)
         self.cdk("deploy", "--require-approval=never")
+
+    def _destroy(self) -> None:
+        """A deploy goes on after Ctrl-C, and AWS will not delete a stack during an update."""
+        stacks = self._stacks.get_paginator("list_stacks")
+        query = f"StackSummaries[?StackName=='{self.name}'].StackStatus"
+        try:
+            expect(
+                "The stack is not being updated",
+                lambda: not any(map(_updating, stacks.paginate().search(query))),
+            )
+        finally:
+            self.cdk("destroy", "--force")
 
     @property
     def group(self) -> str:
@@ -61,9 +82,12 @@ class Trial:
         """One pass now, so that the story need not wait for a schedule."""
         reply = self._lambda.invoke(FunctionName=self._find("Lambda::Function", construct))
         result = json.load(reply["Payload"])
-        if "FunctionError" in reply:
+        if "FunctionError" not in reply:
+            return result
+        if result.get("errorType") not in MENDED_BY_THE_NEXT_PASS:
             sys.exit(f"{construct} failed: {result}")
-        return result
+        print(f"{construct} will try again: {result['errorMessage']}", flush=True)
+        return defaultdict(str)
 
     def set_alarm(self, state: str) -> None:
         time.sleep(2)  # Only an alarm that is clearly later than a launch can blame its image.
@@ -115,7 +139,10 @@ class Trial:
         found = self._ecs.describe_container_instances(
             cluster=self.name, containerInstances=registered
         )
-        ids = [item["ec2InstanceId"] for item in found["containerInstances"]]
+        # ECS can go on listing a host that ended while its agent was disconnected.
+        ids = [i["ec2InstanceId"] for i in found["containerInstances"] if i["agentConnected"]]
+        if not ids:
+            return {}
         launches = self._ec2.describe_instances(InstanceIds=ids)["Reservations"]
         return {i["InstanceId"]: i["ImageId"] for launch in launches for i in launch["Instances"]}
 

@@ -14,7 +14,10 @@ def check(sandbox, log, account, answer):
         process = subprocess.Popen(
             [sys.executable, "-m", "live", account],
             cwd=ROOT,
-            env=sandbox.environment,
+            env={
+                **sandbox.environment,
+                "AWS_REGION": "ap-south-1",
+            },  # Not the one that it confirms.
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,
@@ -44,6 +47,6 @@ def test_its_story_is_true_and_it_leaves_nothing(cloud, sandbox, tmp_path):
     sandbox.publish(ECS_AL2023, days_old=9)
     before = sandbox.inventory()
     code, output = check(sandbox, tmp_path / "log", ACCOUNT, b"yes\n")
-    assert (code, output.count("ok: ")) == (0, 26), output[-3000:]
+    assert (code, output.count("ok: ")) == (0, 27), output[-3000:]
     assert sandbox.inventory() == before
     assert not sandbox.aws("ec2").describe_images(Owners=["self"])["Images"]
