@@ -28,7 +28,7 @@ def build(terminal: Terminal, name: str) -> Answer:
     function = build_pass.load(world, name).spec.function
     terminal.confirm(f"Bake {name}? The channels that it feeds will take its images.")
 
-    before = {item.id for item in world.builds.recent(name)}
+    before = world.builds.recent_ids(name)
     world.functions.call(function, {"start": True})
     with terminal.progress.status("Waiting for it to start. One build runs at a time."):
         while not (new := [item for item in world.builds.recent(name) if item.id not in before]):

@@ -28,9 +28,14 @@ def allow_source(scope: Construct, holder: Holder, source: Source) -> None:
         allow(holder, ["ssm:GetParameter"], parameter_arns(scope, source.ref))
     elif source.role:
         allow(holder, ["sts:AssumeRole"], [source.role])
-        allow_unscoped(holder, "kms:DescribeKey")
     elif source.kind == "channel":
         allow_upstream(scope, holder, source.ref, source.region)
+
+
+def allow_checking_keys(holder: Holder, source: Source) -> None:
+    """For those who ask whether another account's image can be decrypted here."""
+    if source.role:
+        allow_unscoped(holder, "kms:DescribeKey")
 
 
 def allow_upstream(scope: Construct, holder: Holder, name: str, region: str | None) -> iam.Grant:

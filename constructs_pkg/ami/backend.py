@@ -17,7 +17,7 @@ from .._internal.parameter_names import parameter_arns
 from .._internal.permissions import Holder, allow, allow_observing
 from .._internal.provider import Provider
 from .._internal.watcher import Watcher
-from .access import READ, allow_copying, allow_source
+from .access import READ, allow_checking_keys, allow_copying, allow_source
 
 _ON_DELETE: dict[RemovalPolicy, Literal["delete", "retain", "retain-except-on-create"]] = {
     RemovalPolicy.DESTROY: "delete",
@@ -60,6 +60,7 @@ class ChannelBackend:
             holder = iam.Policy(channel, "Access", roles=[provider.role])
             policies.append(holder)
         self._allow_parameters(holder, "ssm:PutParameter", "ssm:AddTagsToResource")
+        allow_checking_keys(holder, spec.source)
         if spec.private_copy:
             allow_copying(channel, holder)
         if adopt_existing:

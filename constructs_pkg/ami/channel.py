@@ -21,7 +21,13 @@ from .._internal.notifications import notify, rule
 from .._internal.parameter_names import check_readable, check_writable, default_name, parameter_arns
 from .._internal.permissions import allow_reading_alarms, allow_unscoped, combined
 from .._internal.watcher import Watcher
-from .access import allow_operating, allow_source, allow_upstream, allow_viewing
+from .access import (
+    allow_checking_keys,
+    allow_operating,
+    allow_source,
+    allow_upstream,
+    allow_viewing,
+)
 from .backend import ChannelBackend, refresh_trigger
 from .followers import Followed, check_followers
 from .host_os import HostOs, empty_user_data, os_type
@@ -172,7 +178,9 @@ class AmiChannel(Construct):
 
     def grant_view(self, grantee: iam.IGrantable) -> iam.Grant:
         """Lets the grantee run `status`, `history`, `check` and `doctor` on this channel."""
-        allow_source(self, grantee, self._owned(self, "grant_view").spec.source)
+        source = self._owned(self, "grant_view").spec.source
+        allow_source(self, grantee, source)
+        allow_checking_keys(grantee, source)
         return allow_viewing(self, grantee, self._name)
 
     @staticmethod

@@ -19,6 +19,7 @@ from .._internal.function import BundledFunction
 from .._internal.ledger import allow_channel_items, allow_finding_items, allow_items
 from .._internal.parameter_names import parameter_arns
 from .._internal.permissions import allow, allow_reading_alarms, combined
+from ..ami.access import allow_checking_keys
 from ..ami.channel import AmiChannel, check_channel
 from .canary import AmiCanary
 from .canary_rig import CanaryRig
@@ -100,6 +101,7 @@ class AmiPromotion(Construct):
             window=window_of(self, window),
         )
         backend.allow_pass(role, moves=True)
+        allow_checking_keys(role, backend.spec.source)
         allow_channel_items(role, backend.ledger, name)
         if spec.checks:
             verdicts = [names.verdict_partition(name, check) for check in spec.checks]

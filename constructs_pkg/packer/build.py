@@ -25,8 +25,9 @@ from .._internal.alarms import alarm, metric
 from .._internal.deferred import defer
 from .._internal.errors import ConfigError, strings
 from .._internal.function import BundledFunction
-from .._internal.ledger import EDIT, allow_finding_items, allow_items, ledger_of
+from .._internal.ledger import allow_finding_items, allow_items, ledger_of
 from .._internal.notifications import notify, rule
+from .._internal.parameter_names import parameter_arns
 from .._internal.permissions import allow, allow_observing, allow_ssm_agent, combined
 from .._internal.provider import Provider
 from .._internal.singleton import once
@@ -269,20 +270,20 @@ class PackerBuild(Construct):
         allow_items(self.role, ledger, ["dynamodb:GetItem"], [settings])
         allow_items(self.role, ledger, ["dynamodb:PutItem"], [runs])
         access.allow_sweeping(steward)
-        allow_items(steward, ledger, EDIT, [settings, runs])
+        edit = ["dynamodb:DeleteItem", "dynamodb:GetItem", "dynamodb:PutItem"]
+        allow_items(steward, ledger, edit, [settings, runs])
         allow_observing(self, steward)
         actions = ["BatchGetBuilds", "ListBuildsForProject", "StartBuild", "StopBuild"]
         allow(steward, [f"codebuild:{name}" for name in actions], [self.project.project_arn])
         for channel in bases.values():
             channel.grant_read(self.role)
-            channel.grant_read(steward)
+            allow(steward, ["ssm:GetParameter"], parameter_arns(channel, channel._name))
 
     def _register(self, spec: BuildSpec) -> None:
         provider = Provider.of(self)
         access = iam.Policy(self, "DeployAccess", roles=[provider.role])
         allow(access, ["lambda:InvokeFunction"], [self.function.function_arn])
-        listing = ["codebuild:BatchGetBuilds", "codebuild:ListBuildsForProject"]
-        allow(access, listing, [self.project.project_arn])
+        allow(access, ["codebuild:ListBuildsForProject"], [self.project.project_arn])
         allow(access, ["cloudformation:DescribeStacks"], [Aws.STACK_ID])
         self._registration = provider.resource(
             self,

@@ -82,10 +82,8 @@ def _resource(
             data.get("projectName") or [*data.get("ids", data.get("names", [])), data.get("id")][0]
         )
         return arn("codebuild", f"project/{str(name).partition(':')[0]}")
-    if service == "iam" and ec2._p(rest[0], "Action") == "GetInstanceProfile":
-        name = ec2._p(rest[0], "InstanceProfileName")
-        absent = f"arn:aws:iam::{get_account_id()}:instance-profile/{name}"
-        return str(iam._instance_profiles.get(name, {}).get("Arn", absent))
+    if service == "iam":
+        return _iam_resource(rest[0]) or resource
     if service == "ec2":
         return _ec2_resource(rest[0], context) or resource
     if service == "dynamodb":
@@ -93,6 +91,17 @@ def _resource(
     if service == "autoscaling":
         return _group(rest[0], context) or resource
     return resource
+
+
+def _iam_resource(query: Query) -> str | None:
+    for key, kind, known in (
+        ("InstanceProfileName", "instance-profile", iam._instance_profiles),
+        ("RoleName", "role", iam._roles),
+    ):
+        if name := ec2._p(query, key):
+            absent = f"arn:aws:iam::{get_account_id()}:{kind}/{name}"
+            return str(known.get(name, {}).get("Arn", absent))
+    return None
 
 
 def _ec2_resource(query: Query, context: dict[str, Any]) -> str | None:

@@ -171,3 +171,10 @@ def test_a_rollout_may_write_the_parameter_only_if_it_may_move_it(stack, kind):
     only_notify = kind == "notify_only"
     FleetRollout(stack, "R", channel=channel, auto_scaling_group=group, notify_only=only_notify)
     assert ("ssm:PutParameter" in actions(stack, "RPass")) == (kind == "owned")
+
+
+def test_a_rollout_can_be_given_the_right_to_launch(stack, prod):
+    hosts = stack.capacity(channel=prod)
+    rollout = FleetRollout(stack, "R", channel=prod, auto_scaling_group=hosts.auto_scaling_group)
+    hosts.launch_template.grant_launch(rollout.function)
+    assert {"ec2:RunInstances", "iam:PassRole"} <= set(actions(stack, "RPass"))

@@ -36,7 +36,7 @@ class Bakes:
             Name="/plan", Value=fates, Type="String", Overwrite=True
         )
 
-    def stack(self, name, variables=lambda stack: {}, initial=False):
+    def stack(self, name, variables=lambda stack: {}, initial=False, **options):
         stack = Stack(self.cloud.app(), name)
         kinds = {key: {"os": HostOs.AL2023, "architecture": a} for key, a in ARCHITECTURES.items()}
         bases = {
@@ -56,6 +56,7 @@ class Bakes:
             variables=variables(stack),
             mirror=self.mirror.url,
             packer_sha256=self.packer.sha256,
+            **options,
         )
         ssm.StringParameter.from_string_parameter_name(stack, "Plan", "/plan").grant_read(
             stack.build.role
@@ -176,20 +177,30 @@ def test_a_dead_build_is_swept_and_a_new_base_starts_another(bakes, sandbox):
         assert eventually(lambda: len(bakes.builders()) == 6)
         return sandbox.aws("codebuild").list_builds_for_project(projectName="Dying-Bake")["ids"]
 
+    def temporary():
+        iam = sandbox.aws("iam")
+        names = [role["RoleName"] for role in iam.list_roles()["Roles"]]
+        names += [
+            p["InstanceProfileName"] for p in iam.list_instance_profiles()["InstanceProfiles"]
+        ]
+        return [name for name in names if name.startswith("packer-")]
+
     ec2 = sandbox.aws("ec2")
     ec2.create_key_pair(KeyName="packer_theirs")
     ec2.create_security_group(GroupName="packer_theirs", Description="Temporary group for Packer")
     ec2.run_instances(ImageId=bakes.bases["arm64"], MinCount=1, MaxCount=1, KeyName="packer_theirs")
     bakes.plan(x86_64="hang unannounced")
-    bakes.cloud.deploy(bakes.stack("Dying", initial=True))
+    bakes.cloud.deploy(bakes.stack("Dying", initial=True, allow_temporary_profiles=True))
     assert sandbox.value("/Dying/arm64") == bakes.bases["arm64"]
     function = sandbox.find("Dying", "Function", "Bake")
     [first] = wait_for_builder()
+    assert len(temporary()) == 2
     sandbox.aws("codebuild").stop_build(id=first)
     assert eventually(
         lambda: sandbox.invoke(function) and bakes.builders() == ["packer_theirs"] * 3
     )
     outcome = sandbox.invoke(function)
+    assert not temporary()
     assert (outcome["running"], "ended it as STOPPED" in outcome["detail"]) == (False, True)
 
     bakes.plan(x86_64="hang")

@@ -54,3 +54,12 @@ def test_a_vendor_that_forbids_copying_fails_the_deploy(rig):
     rig.publish(9, copyable=False)
     with pytest.raises(Refused, match="does not allow copying"):
         rig.deploy(private_copy=True)
+
+
+def test_a_healed_channel_is_copied_again(rig, first_copy):
+    newer = rig.publish(1)
+    rig.deregister(first_copy[1])
+    assert rig.watch().image == newer
+    assert rig.watch().reason == "copying"
+    copy = finish_copy(rig, newer)
+    assert rig.watch().image == copy

@@ -3,11 +3,13 @@ from dataclasses import replace
 import pytest
 
 from freshfleet_runtime.core.errors import Denied, FreshfleetError, Refused
+from freshfleet_runtime.core.spec import CanaryResource
 from freshfleet_runtime.core.window import DAYS, Window
 from freshfleet_runtime.services import holds
 from freshfleet_runtime.services.operations import put_image
 from freshfleet_runtime.services.promotion_pass import preview
 from freshfleet_runtime.services.read_only import read_only
+from freshfleet_runtime.services.registration import end_canaries
 from freshfleet_runtime.services.rollback import roll_back
 from tests.support.pipeline import CANARY, DEV, PROD, Pipeline
 
@@ -198,6 +200,16 @@ def test_no_capacity_is_retried_elsewhere_and_is_no_verdict():
     assert (line.value(), line.world.telemetry.latest["PromotionStuck"]) == (new, 0)
 
 
+def test_a_destroy_ends_the_canary_and_then_empties_its_cluster():
+    line, emptied = Pipeline(canary=CANARY), []
+    line.reach_dev()
+    line.promote()
+    line.world.tasks.deregister_hosts = lambda cluster: emptied.append((cluster, line.canaries))
+    assert line.canaries
+    line.deploy(end_canaries, "Canaries", CanaryResource(PROD, "canary"))
+    assert emptied == [("canary", [])]
+
+
 def test_a_canary_that_ec2_takes_back_is_tried_again():
     line = Pipeline(canary=CANARY)
     new = line.reach_dev()
@@ -236,6 +248,25 @@ def test_an_image_from_another_account_must_be_shared_with_its_key(accounts):
     assert "encrypted with key, which is" in prod.promote(name="/far").detail
     prod.world.keys.shared.add("key")
     assert prod.promote(name="/far").image == new
+
+
+def test_another_accounts_alarms_and_rollbacks_are_read_there(accounts):
+    dev, prod = accounts
+    prod.world.images.all = dev.world.images.all
+    prod.add_promoted("/far", DEV, role="role", soak_seconds=60, alarms=("dev",))
+
+    def offer():
+        dev.reach_dev()
+        for line in accounts:
+            line.wait(2)
+        return prod.promote(name="/far")
+
+    fine, bad, current = (offer().image for _ in range(3))
+    dev.world.alarms.set("dev", True)
+    assert "has been firing" in offer().detail
+    holds.quarantine(dev.world, DEV, bad, "someone", "bad")
+    dev.world.change_image(current, {"state": "deregistered"})
+    assert prod.watch("/far").image == fine != dev.first
 
 
 def test_in_another_region_the_copy_of_the_same_owner_and_name_is_promoted(accounts):

@@ -67,6 +67,14 @@ def test_the_rollback_target_is_the_last_image_that_is_not_quarantined(line):
     assert "would roll back" in outcome.kept[line.images[2]]
 
 
+def test_moves_by_hand_that_no_pass_has_seen_yet_count(line):
+    for image in line.images[:2]:
+        line.world.parameters.overwrite(PROD, image, advanced=False)
+        line.wait(1)
+    kept = clear_out(line.world, SPEC).kept
+    assert [kept[i] for i in line.images[:2]] == ["/prod would roll back to it", "/prod holds it"]
+
+
 def test_the_image_that_a_group_was_last_healthy_on_stays(line):
     line.add_rollout()
     for _ in range(3):

@@ -18,6 +18,24 @@ def say(text, level="say"):
     print(f"1,,ui,{level},{text}", flush=True)
 
 
+def temporary_profile(label):
+    iam, name = boto3.client("iam"), f"packer-{uuid.uuid4()}"
+
+    def document(**statement):
+        return json.dumps(
+            {"Version": "2012-10-17", "Statement": [{"Effect": "Allow", **statement}]}
+        )
+
+    say(f"==> {label}: Creating temporary instance profile for this instance: {name}")
+    iam.create_instance_profile(InstanceProfileName=name)
+    trust = document(Action="sts:AssumeRole", Principal={"Service": "ec2.amazonaws.com"})
+    iam.create_role(RoleName=name, AssumeRolePolicyDocument=trust)
+    policy = document(Action="s3:GetObject", Resource="*")
+    iam.put_role_policy(RoleName=name, PolicyName=name, PolicyDocument=policy)
+    iam.add_role_to_instance_profile(InstanceProfileName=name, RoleName=name)
+    return name
+
+
 def build(label, base, fate):
     ec2, name, parent = boto3.client("ec2"), f"packer_{uuid.uuid4()}", os.getppid()
     say(f"==> {label}: Creating temporary keypair: {name}")
@@ -25,6 +43,8 @@ def build(label, base, fate):
     say(f"==> {label}: Creating temporary security group for this instance: {name}")
     group = ec2.create_security_group(GroupName=name, Description="Temporary group for Packer")
     profile = {"Name": os.environ["PKR_VAR_freshfleet_instance_profile"]}  # noqa: SIM112
+    if fate == "hang unannounced":
+        profile = {"Name": temporary_profile(label)}
     reply = ec2.run_instances(
         ImageId=base, MinCount=1, MaxCount=1, KeyName=name, IamInstanceProfile=profile
     )

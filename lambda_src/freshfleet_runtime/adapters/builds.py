@@ -12,9 +12,13 @@ class CodeBuilds:
     def __init__(self, client: Any) -> None:
         self._codebuild = client
 
-    def recent(self, project: str) -> list[Build]:
+    def recent_ids(self, project: str) -> list[str]:
         # Newest first by default. Asking for an order fails past 100 builds.
-        ids = self._codebuild.list_builds_for_project(projectName=project).get("ids", [])[:20]
+        reply = self._codebuild.list_builds_for_project(projectName=project)
+        return list(reply.get("ids", [])[:20])
+
+    def recent(self, project: str) -> list[Build]:
+        ids = self.recent_ids(project)
         return sorted(self.get(ids), key=lambda build: ids.index(build.id)) if ids else []
 
     def get(self, ids: Sequence[str]) -> list[Build]:

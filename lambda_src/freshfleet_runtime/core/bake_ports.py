@@ -43,6 +43,8 @@ class Workshop(Protocol):
 
 
 class Builds(Protocol):
+    def recent_ids(self, project: str) -> list[str]: ...
+
     def recent(self, project: str) -> list[Build]:
         """Newest first."""
 

@@ -14,7 +14,7 @@ def add_build(world: World, request: Request[BuildSpec]) -> None:
     spec = request.properties
     known = world.ledger.get(BuildState, build_key(spec.name))
     if known is None:  # CodeBuild remembers the runs of an earlier project of this name.
-        earlier = tuple(build.id for build in world.builds.recent(spec.name))
+        earlier = tuple(world.builds.recent_ids(spec.name))
         known = BuildState(spec, request.owner, reported=earlier, swept=earlier)
     world.ledger.save(replace(known, spec=spec, owner=request.owner))
     if not world.stacks.rolling_back(request.stack_id):
