@@ -14,6 +14,7 @@ from .control import command
 from .patch import Query, wrap
 
 VALIDATION_SECONDS = float(os.environ.get("SANDBOX_VALIDATION_SECONDS", "0.6"))
+KEPT_VERSIONS = 100
 
 
 @dataclass
@@ -29,7 +30,7 @@ _drops: dict[str, int] = {}
 _delays: dict[str, float] = {}
 _published: dict[str, list[Query]] = {}
 _refusals: dict[str, bool] = {}
-_store = ssm._put_parameter
+_put_as_given = ssm._put_parameter
 
 
 def install() -> None:
@@ -113,6 +114,12 @@ def _put(request: Query) -> Any:
     due = time.monotonic() + _delays.get(name, VALIDATION_SECONDS)
     _pending[name] = _Pending(request, iam.caller(), due, doomed)
     return json_response({"Version": existing["Version"] + 1 if existing else 1})
+
+
+def _store(request: Query) -> Any:
+    reply = _put_as_given(request)
+    del ssm._parameter_history.get(request["Name"], [])[:-KEPT_VERSIONS]
+    return reply
 
 
 def _validate_due() -> None:

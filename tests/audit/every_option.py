@@ -82,6 +82,7 @@ ff.FleetRollout(fleet, "Rollout", channel=prod, auto_scaling_group=group, alarms
 abroad = stack("Abroad")
 shared = ff.AmiChannel(abroad, "Ami", source=ff.AmiSource.channel(theirs, role=reader))
 ff.AmiPromotion(abroad, "Gates", channel=shared)
+shared.grant_view(role(abroad, "User"))
 
 baking = stack("Baking")
 build = ff.PackerBuild(
