@@ -213,6 +213,29 @@ def test_an_image_whose_key_the_group_cannot_use_is_rolled_back(line):
     assert (line.value(), set(line.state().quarantine)) == (line.first, {bad})
 
 
+def test_failed_launches_of_one_image_do_not_blame_the_next(line):
+    line.group.desired = 0
+    line.reach_prod(launch_error="Client.InvalidKMSKey.InvalidState")
+    line.run(2)
+    line.group.desired = 1
+    line.wait(2)
+    line.group.desired = 0
+    good = line.reach_prod()
+    line.run(5)
+    line.group.desired = 1
+    line.run(30)
+    assert (line.group.images, good in line.state().quarantine) == ({good}, False)
+
+
+def test_failed_launches_of_the_next_image_do_not_blame_the_one_that_bakes(line):
+    good = line.reach_prod()
+    assert any("baking" in line.run(1) for _ in range(60))
+    bad = line.reach_prod(launch_error="Client.InvalidKMSKey.InvalidState")
+    line.group.desired += 1
+    line.run(60)
+    assert (line.group.images, set(line.state().quarantine)) == ({good}, {bad})
+
+
 def test_no_capacity_halfway_halts_and_blames_no_image(line):
     new = line.reach_prod()
     line.run(3)

@@ -147,7 +147,7 @@ class Sight:
     ahead: tuple[str, ...]
     """The groups that go first and have not finished."""
     launch_errors: tuple[str, ...] = ()
-    """Why launches have failed since the run started, newest first."""
+    """Why launches of the channel's present image have failed during the run, newest first."""
 
     @property
     def stale(self) -> list[FleetHost]:

@@ -37,7 +37,8 @@ def failure(spec: RolloutSpec, run: Run, sight: Sight) -> Failure | None:
     found = (*_host_failures(spec, run, sight), *_alarm_failures(spec, run, sight))
     # A host whose volume cannot be decrypted ends within seconds, and no pass ever sees it.
     if locked := next(filter(_LOCKED.search, sight.launch_errors), None):
-        found += (Failure(f"new hosts end as they launch: {locked}", suspect(run)),)
+        launching = tuple(image for image in run.suspects if image == sight.target.image)
+        found += (Failure(f"new hosts end as they launch: {locked}", launching),)
     blaming = next((item for item in found if item.blamed), None)
     return blaming or (found[0] if found and run.phase != "waiting" else None)
 

@@ -26,6 +26,7 @@ def look(world: World, record: RolloutState) -> Sight:
     image = world.images.describe([target.image]).get(target.image)
     problem = None if image and image.state == "available" else "cannot be launched"
     since = record.run.started if record.run else now
+    moved = max(since, parameter.modified)  # Launches before it were of another image.
     return Sight(
         now=now,
         target=target,
@@ -36,7 +37,7 @@ def look(world: World, record: RolloutState) -> Sight:
         refreshes=tuple(refreshes),
         noises=tuple(world.alarms.noises(spec.alarms, since)) if spec.alarms else (),
         ahead=tuple(other for other in spec.after if not _finished(world, spec, other, target)),
-        launch_errors=tuple(world.groups.launch_errors(spec.group, since) if record.run else ()),
+        launch_errors=tuple(world.groups.launch_errors(spec.group, moved) if record.run else ()),
     )
 
 
