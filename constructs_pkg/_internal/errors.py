@@ -34,6 +34,23 @@ def numbers(where: IConstruct | str, **arguments: object) -> None:
             raise ConfigError(where, f"{argument} takes an int, got {value!r}")
 
 
+def flags(where: IConstruct | str, **arguments: object) -> None:
+    """Context values are text, and "false" is true."""
+    for argument, value in arguments.items():
+        if not isinstance(value, int):
+            raise ConfigError(where, f"{argument} takes True or False, got {value!r}")
+
+
+def check_schedule(where: IConstruct | str, schedule: object) -> None:
+    if schedule and not hasattr(schedule, "expression_string"):
+        raise ConfigError(where, "schedule takes events.Schedule.rate(...) or .cron(...)")
+
+
+def check_cluster(where: IConstruct | str, cluster: object) -> None:
+    if not hasattr(cluster, "cluster_name"):
+        raise ConfigError(where, f"cluster takes an ecs.Cluster, not {type(cluster).__name__}")
+
+
 def seconds(where: IConstruct | str, argument: str, duration: Duration) -> int:
     if not isinstance(duration, Duration) or duration.is_unresolved():
         raise ConfigError(where, f"{argument} takes a literal Duration, such as Duration.hours(1)")

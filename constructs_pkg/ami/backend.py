@@ -2,7 +2,15 @@
 
 from typing import Literal
 
-from aws_cdk import Aws, CfnDeletionPolicy, CfnParameter, CfnResource, RemovalPolicy, Token
+from aws_cdk import (
+    Annotations,
+    Aws,
+    CfnDeletionPolicy,
+    CfnParameter,
+    CfnResource,
+    RemovalPolicy,
+    Token,
+)
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
@@ -11,7 +19,7 @@ from freshfleet_runtime.core import names
 from freshfleet_runtime.core.codec import digest, encode
 from freshfleet_runtime.core.spec import ChannelResource, ChannelSpec, Policy, split_selector
 
-from .._internal.errors import ConfigError
+from .._internal.errors import ConfigError, check_at_synthesis
 from .._internal.ledger import any_ledger, ledger_of
 from .._internal.parameter_names import parameter_arns
 from .._internal.permissions import Holder, allow, allow_observing
@@ -76,6 +84,8 @@ class ChannelBackend:
         )
         if spec.watched:
             self._watch()
+        if spec.gated:
+            check_at_synthesis(channel, self._warn_if_nothing_promotes)
 
     def attach_updater(self, updater: Construct, policy: Policy, silence_seconds: int) -> None:
         if self.spec.gated:
@@ -117,6 +127,15 @@ class ChannelBackend:
         self._allow_parameters(holder, *(["ssm:PutParameter"] if moves else []))
         if moves and self.spec.private_copy:
             allow_copying(self._channel, holder)
+
+    def _warn_if_nothing_promotes(self) -> list[str]:
+        if not self.promotion:
+            Annotations.of(self._channel).add_warning_v2(
+                "freshfleet:noPromotion",
+                "This channel will keep its first image, since nothing promotes to it. Add an "
+                "AmiPromotion.",
+            )
+        return []
 
     def _watch(self) -> None:
         watcher = Watcher.of(self._channel)

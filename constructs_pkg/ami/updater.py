@@ -15,7 +15,7 @@ from freshfleet_runtime.core.codec import encode
 from freshfleet_runtime.core.spec import Policy, UpdaterSettings
 
 from .._internal.alarms import alarm
-from .._internal.errors import ConfigError, same_environment, seconds, strings
+from .._internal.errors import ConfigError, check_schedule, same_environment, seconds, strings
 from .._internal.function import BundledFunction
 from .._internal.ledger import allow_channel_items
 from .channel import AmiChannel, check_channel
@@ -64,6 +64,7 @@ class AmiUpdater(Construct):
         backend = channel._owned(self, "AmiUpdater")
         same_environment(self, channel)
         policy = self._policy(min_age, deny)
+        check_schedule(self, schedule)
         schedule = schedule or events.Schedule.rate(Duration.days(1))
         silence = 2 * _longest_gap(schedule.expression_string) + HOUR
         backend.attach_updater(self, policy, silence)

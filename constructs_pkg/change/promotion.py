@@ -14,7 +14,7 @@ from freshfleet_runtime.core import names
 from freshfleet_runtime.core.gates import APPROVAL, CANARY, PromotionSpec
 
 from .._internal.alarms import alarm, alarm_names, metric
-from .._internal.errors import ConfigError, same_environment, seconds, strings
+from .._internal.errors import ConfigError, flags, same_environment, seconds, strings
 from .._internal.function import BundledFunction
 from .._internal.ledger import allow_channel_items, allow_finding_items, allow_items
 from .._internal.parameter_names import parameter_arns
@@ -66,6 +66,7 @@ class AmiPromotion(Construct):
     ) -> None:
         super().__init__(scope, id)
         check_channel(self, channel)
+        flags(self, approval=approval)
         backend = channel._owned(self, "AmiPromotion")
         same_environment(self, channel)
         backend.attach_promotion(self)

@@ -17,7 +17,7 @@ from freshfleet_runtime.core import names
 from freshfleet_runtime.core.rollout import Pace, RolloutSpec
 
 from .._internal.alarms import alarm, alarm_names, metric
-from .._internal.errors import ConfigError, same_environment, seconds
+from .._internal.errors import ConfigError, check_cluster, same_environment, seconds
 from .._internal.function import BundledFunction
 from .._internal.ledger import allow_channel_items
 from .._internal.parameter_names import parameter_arns
@@ -99,6 +99,8 @@ class FleetRollout(Construct):
         self._channel, self._group, name = channel, auto_scaling_group, channel._name_in(self)
         self._claim_group()
         self._check_order(after)
+        if cluster:
+            check_cluster(self, cluster)
         cluster = cluster or _cluster_of(auto_scaling_group)
         join = self._join_seconds(cluster, join_timeout)
         bake = seconds(self, "bake_time", bake_time or Duration.minutes(30))

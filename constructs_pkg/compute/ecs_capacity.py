@@ -12,7 +12,7 @@ from aws_cdk import aws_kms as kms
 from aws_cdk import aws_sns as sns
 from constructs import Construct
 
-from .._internal.errors import ConfigError, numbers
+from .._internal.errors import ConfigError, check_cluster, numbers
 from .._internal.nag import acknowledge
 from ..ami.channel import AmiChannel, check_channel
 from .cluster_link import link, release_protection_on_delete
@@ -99,6 +99,7 @@ class EcsCapacity(Construct):
     ) -> None:
         super().__init__(scope, id)
         check_channel(self, channel)
+        check_cluster(self, cluster)
         check_instance_types(self.node.path, channel, instance_types)
         numbers(self, min_capacity=min_capacity, max_capacity=max_capacity)
         numbers(

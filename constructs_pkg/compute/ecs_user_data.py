@@ -10,7 +10,7 @@ from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_ecs as ecs
 from constructs import Construct
 
-from .._internal.errors import ConfigError
+from .._internal.errors import ConfigError, check_cluster
 from ..ami.host_os import HostOs
 from ..ami.launch_rules import MAX_USER_DATA_BYTES, estimated_text, why_too_long
 from .command_checks import why_unfit
@@ -56,6 +56,7 @@ class EcsHostUserData(ec2.UserData):
         _owner: Construct | None = None,
     ) -> None:
         super().__init__()
+        check_cluster("EcsHostUserData", cluster)
         where = _owner.node.path if _owner else f"EcsHostUserData for {cluster.node.path}"
         if os not in _SUPPORTED:
             raise ConfigError(

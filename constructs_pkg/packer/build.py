@@ -23,7 +23,7 @@ from freshfleet_runtime.core.spec import Source
 
 from .._internal.alarms import alarm, metric
 from .._internal.deferred import defer
-from .._internal.errors import ConfigError, strings
+from .._internal.errors import ConfigError, check_schedule, flags, strings
 from .._internal.function import BundledFunction
 from .._internal.ledger import allow_finding_items, allow_items, ledger_of
 from .._internal.notifications import notify, rule
@@ -39,7 +39,7 @@ from . import tools
 from .access import PackerAccess
 from .arguments import check_bases, check_build_name, check_limits
 from .project import make_project
-from .template import check_directory, check_names, check_settings, split_secrets
+from .template import check_directory, check_names, check_settings, split_secrets, warn_if_absent
 
 SPARE_MINUTES = 15  # For Packer to clean up, before CodeBuild kills it with no signal.
 
@@ -115,8 +115,10 @@ class PackerBuild(Construct):
         super().__init__(scope, id)
         name = self.build_name = check_build_name(self, build_name)
         files = tuple(Path(file).as_posix() for file in strings(self, "var_files", var_files))
-        text = check_directory(self, Path(directory), files)
-        check_settings(self, text, allow_temporary_profiles)
+        check_schedule(self, schedule)
+        flags(self, allow_temporary_profiles=allow_temporary_profiles)
+        self._text = check_directory(self, Path(directory), files)
+        check_settings(self, self._text, allow_temporary_profiles)
         limit, silence = check_limits(self, timeout, silence_timeout)
         if "{{resolve:" in str(Stack.of(self).resolve(dict(environment or {}))):
             raise ConfigError(
@@ -124,6 +126,8 @@ class PackerBuild(Construct):
             )
         bases = check_bases(self, base)
         check_names(self, [*bases, *(variables or {})])
+        for variable in variables or {}:
+            warn_if_absent(self, self._text, "variable", variable)
 
         ledger = ledger_of(self)
         self.role = iam.Role(
@@ -219,6 +223,7 @@ class PackerBuild(Construct):
         ):
             raise ConfigError(self, f"initial_image takes an AMI id, got {initial_image!r}")
         name = name.removeprefix("source.")
+        warn_if_absent(self, self._text, "source", name.rpartition(".")[2])
         self._sources.add(name)
         resource = self._registration.node.default_child
         assert isinstance(resource, CfnResource)

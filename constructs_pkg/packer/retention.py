@@ -17,7 +17,7 @@ from freshfleet_runtime.core.codec import encode
 from freshfleet_runtime.core.retention import RetentionSpec
 
 from .._internal.alarms import alarm
-from .._internal.errors import ConfigError, check_at_synthesis, seconds
+from .._internal.errors import ConfigError, check_at_synthesis, check_schedule, flags, seconds
 from .._internal.function import BundledFunction
 from .._internal.ledger import READ, allow_finding_items
 from .._internal.permissions import allow, allow_unscoped
@@ -82,6 +82,9 @@ class AmiRetention(Construct):
             raise ConfigError(
                 self, "of takes a list of PackerBuilds and channels with private_copy"
             )
+        check_schedule(self, schedule)
+        if not dry_run:
+            flags(self, delete_protected=delete_protected)
         age = seconds(self, "min_age", min_age or Duration.days(30))
         self._spec = RetentionSpec(keep, age, (), (), delete_shared, delete_protected, dry_run)
         self._of = of

@@ -68,6 +68,16 @@ def check_names(where: Construct, names: Sequence[str]) -> None:
             raise ConfigError(where, f"{name} is in both base and variables. Remove one.")
 
 
+def warn_if_absent(where: Construct, text: str, kind: str, name: str) -> None:
+    """Only a warning, since HCL can compute a name."""
+    if not re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text):
+        Annotations.of(where).add_warning_v2(
+            f"freshfleet:unknown-{kind}-{name}",
+            f"The template does not mention the {kind} {name}, so bakes would fail. Check its "
+            "spelling.",
+        )
+
+
 def split_secrets(
     where: Construct, variables: Mapping[str, Any], reader: iam.Role
 ) -> tuple[dict[str, Any], dict[str, Secret]]:

@@ -1,10 +1,20 @@
 import json
+import re
 
 import pytest
 from aws_cdk import App, Duration, Environment, SecretValue, Stack
-from aws_cdk.assertions import Template
+from aws_cdk import aws_ec2 as ec2
+from aws_cdk.assertions import Annotations, Match, Template
 
-from constructs_pkg import AmiChannel, AmiRetention, ConfigError, HostOs, PackerBuild
+from constructs_pkg import (
+    AmiChannel,
+    AmiRetention,
+    AmiUpdater,
+    ConfigError,
+    EcsCapacity,
+    HostOs,
+    PackerBuild,
+)
 from tests.support.apps import IMAGE, actions, statements
 
 
@@ -32,6 +42,8 @@ def test_a_file_that_would_be_misread_is_refused(stack, directory, name, content
     ("options", "message"),
     [
         ({"directory": "missing"}, "not a directory"),
+        ({"schedule": Duration.days(7)}, "events.Schedule"),
+        ({"allow_temporary_profiles": "false"}, "True or False"),
         ({"directory": "docs"}, "no .pkr.hcl"),
         ({"var_files": ["../x.hcl"]}, "no file in"),
         ({"variables": {"a b": 1}}, "not the name of a Packer variable"),
@@ -95,3 +107,34 @@ def test_packer_may_create_a_security_group_in_a_stacks_vpc(stack, directory):
         if "ec2:CreateSecurityGroup" in s["Action"]
     }
     assert effects == {"Allow"}
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.pkr.hcl", '\ufeffvariable disk-size {}\r\nsource "amazon-ebs" "two" {}\r\n'),
+        ("a.pkr.json", '{"variable": {"disk-size": {}}, "source": {"amazon-ebs": {"two": {}}}}'),
+    ],
+)
+def test_a_name_that_the_template_never_mentions_gets_a_warning(stack, directory, name, text):
+    (directory / name).write_bytes(text.encode())
+    build = PackerBuild(stack, "Bake", directory=directory, variables={"disk-size": 1, "size": 1})
+    for source in ("one", "source.amazon-ebs.two", "tow"):
+        build.source(source, os=HostOs.UBUNTU)
+    notes = Annotations.from_stack(stack).find_warning("*", Match.string_like_regexp("mention"))
+    named = [re.search(r"mention the (.*?),", note.entry.data)[1] for note in notes]
+    assert named == ["variable size", "source tow"]
+
+
+def test_a_wrong_kind_of_argument_is_named(stack):
+    channel, daily = stack.channel(), Duration.days(1)
+    types = [ec2.InstanceType("m7i.large")]
+    mistakes = [
+        (AmiRetention, {"keep": 1, "schedule": daily}, "events.Schedule"),
+        (AmiRetention, {"keep": 1, "delete_protected": "false"}, "True or False"),
+        (AmiUpdater, {"channel": channel, "schedule": daily}, "events.Schedule"),
+        (EcsCapacity, {"channel": channel, "cluster": stack.vpc, "instance_types": types}, "Vpc"),
+    ]
+    for number, (kind, options, message) in enumerate(mistakes):
+        with pytest.raises(ConfigError, match=message):
+            kind(stack, f"Wrong{number}", **options)

@@ -6,7 +6,7 @@ from aws_cdk import aws_autoscaling as autoscaling
 from aws_cdk import aws_cloudwatch as cloudwatch
 from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_iam as iam
-from aws_cdk.assertions import Template
+from aws_cdk.assertions import Annotations, Match, Template
 
 from constructs_pkg import (
     AmiCanary,
@@ -58,6 +58,7 @@ def test_nothing_may_skip_a_promoted_channels_gates(stack, prod):
         (lambda s: {"alarms": [an_alarm(s)]}, "Give soak="),
         (lambda s: {"alarms": [an_alarm(s)], "soak": Duration.days(31)}, "30 days"),
         (lambda s: {"alarms": ["errors"]}, "CloudWatch alarms"),
+        (lambda s: {"approval": "false"}, "True or False"),
         (lambda s: {"attestations": ["canary"]}, "none of canary"),
         (lambda s: {"attestations": ["a#b"]}, "letters, digits"),
         (lambda s: {"canary": AmiCanary(fleet=s.capacity())}, "fleet follows Platform/HostsAmi"),
@@ -178,3 +179,11 @@ def test_a_rollout_can_be_given_the_right_to_launch(stack, prod):
     rollout = FleetRollout(stack, "R", channel=prod, auto_scaling_group=hosts.auto_scaling_group)
     hosts.launch_template.grant_launch(rollout.function)
     assert {"ec2:RunInstances", "iam:PassRole"} <= set(actions(stack, "RPass"))
+
+
+@pytest.mark.parametrize("promoted", [False, True])
+def test_a_channel_that_nothing_promotes_to_gets_a_warning(stack, prod, promoted):
+    if promoted:
+        AmiPromotion(Stack(stack.node.root, "Gates"), "Promotion", channel=prod)
+    notes = Annotations.from_stack(stack).find_warning("*", Match.string_like_regexp("first image"))
+    assert len(notes) == (not promoted)
