@@ -48,8 +48,23 @@ Region = Annotated[str | None, Option(metavar="NAME", help="AWS Region.")]
 UNSAID = "no reason given"
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"freshfleet {version('freshfleet')}")
+        raise typer.Exit
+
+
 @app.callback()
-def _before(context: typer.Context, profile: Profile = None, region: Region = None) -> None:
+def _before(
+    context: typer.Context,
+    profile: Profile = None,
+    region: Region = None,
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Print it and exit.")
+    ] = False,
+) -> None:
     context.obj = profile, region
 
 

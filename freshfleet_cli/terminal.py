@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import boto3
 import typer
-from botocore.exceptions import BotoCoreError, ClientError
+from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 from rich.console import Console, RenderableType
 
 from freshfleet_runtime.adapters.telemetry import AwsTelemetry
@@ -87,6 +87,8 @@ class Terminal:
             message = str(error) if expected else repr(error)
             if isinstance(error, NotFound):
                 message += f" (in {self.world.client('ssm').meta.region_name})"
+            if isinstance(error, NoCredentialsError):
+                message += ". Give --profile, or set AWS_PROFILE."
             if isinstance(error, Denied):
                 message += ". Freshfleet's docs/operating.md has the grant that each command needs."
             answer = Answer({"error": message}, "", _CODES.get(type(error), Exit.FAILED))

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 from typer.testing import CliRunner
@@ -45,3 +46,12 @@ def test_doctor_finds_each_dead_schedule():
     watch_all(line.world, "watcher")
     line.run(1)
     assert examine(line.world, PROD) == []
+
+
+def test_it_says_its_version():
+    assert CliRunner().invoke(app, ["--version"]).stdout == f"freshfleet {version('freshfleet')}\n"
+
+
+def test_missing_credentials_get_a_fix():
+    unset = dict.fromkeys(["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"])
+    assert "Give --profile" in CliRunner().invoke(app, ["status"], env=unset).stderr
