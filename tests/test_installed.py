@@ -70,8 +70,9 @@ def test_an_installed_copy_deploys_and_updates(sandbox, repository, tmp_path, ve
     (project / "app.py").write_text(app.replace("app.synth()", OWN_FUNCTION))
 
     sandbox.publish(ECS_AL2023, days_old=9)
-    command = f"{tmp_path}/venv/bin/python app.py"
-    sandbox.cdk("deploy", "--require-approval=never", "--app", command, cwd=project)
+    shutil.copy(ROOT / "cdk.json", project)
+    active = f"{tmp_path}/venv/bin{os.pathsep}{os.environ['PATH']}"
+    sandbox.cdk("deploy", "--require-approval=never", cwd=project, PATH=active)
     newer = sandbox.publish(ECS_AL2023, days_old=5)
     sandbox.invoke(sandbox.find(name, "Function", "Updater"))
     assert sandbox.scale_out(sandbox.find(name, "AutoScalingGroup")) == newer
