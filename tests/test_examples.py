@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.examples import EXAMPLES, ROOT
+from tests.support.examples import JUDGED, ROOT
 
 pytestmark = pytest.mark.slow
 
@@ -17,6 +17,9 @@ USERS_OWN = {
     "Vpc": {"VPC7"},
     "Cluster": {"ECS4"},
     "Queue": {"SQS3"},
+    "Key": {"KMS5"},
+    "Alarms": {"SNS3"},
+    "Topic": {"SNS3"},
     "Router": {
         "IAM4[Policy::arn:<AWS::Partition>:iam::aws:policy/service-role/AWSLambdaBasicExecutionRole]"
     },
@@ -37,7 +40,7 @@ def assemblies(tmp_path_factory):
 
 
 @pytest.mark.parametrize("flags", ["plain", "recommended"])
-@pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
+@pytest.mark.parametrize("example", JUDGED, ids=lambda path: path.stem)
 def test_nothing_is_left_for_the_user_to_suppress(assemblies, example, flags):
     report = json.loads((assemblies / f"{example.stem}-{flags}/validation-report.json").read_text())
     findings = {
@@ -55,9 +58,10 @@ def test_nothing_is_left_for_the_user_to_suppress(assemblies, example, flags):
 
 def test_cfn_lint_finds_no_error(assemblies):
     templates = list(assemblies.glob("*/*.template.json"))
-    assert len(templates) >= 2 * len(EXAMPLES)
+    assert len(templates) >= 2 * len(JUDGED)
     lint = Path(sys.executable).with_name("cfn-lint")
     # W3005 is a DependsOn that a reference already implies, which the CDK itself writes.
-    command = [lint, "--ignore-checks", "W3005", "--template", *templates]
+    # W3010 is the zone that it puts in for a look-up.
+    command = [lint, "--ignore-checks", "W3005", "W3010", "--template", *templates]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr

@@ -78,6 +78,8 @@ def make_project(
     )
     project.node.add_dependency(role)
     acknowledge(project, "CB4", "It has no artifacts to encrypt.")
+    if vpc:
+        acknowledge(project, "IAM5[Resource::*]", "The stock VPC policy, which is never attached.")
     return project, log_group
 
 

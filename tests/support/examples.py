@@ -13,6 +13,7 @@ from tests.support.apps import recommended_flags
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = [ROOT / "app.py", *sorted((ROOT / "examples").glob("*.py"))]
+JUDGED = [*EXAMPLES, ROOT / "tests/audit/every_option.py"]
 
 
 def build(example, **options):
@@ -39,7 +40,7 @@ def snapshot_resources():
 if __name__ == "__main__":
     from cdk_nag import AwsSolutionsChecks
 
-    for example in EXAMPLES:
+    for example in JUDGED:
         for flags, context in (("plain", {}), ("recommended", recommended_flags())):
             app = build(example, outdir=f"{sys.argv[1]}/{example.stem}-{flags}", context=context)
             aws_cdk.Validations.of(app).add_plugins(AwsSolutionsChecks(app))
