@@ -23,7 +23,7 @@ test: install .tools/octokit/installed
 	$(BIN)/pytest tests/audit/recorded_calls.py
 
 test-quick: $(DEV)
-	$(BIN)/pytest -n 2 --dist loadfile -m 'not slow'
+	$(BIN)/pytest -n 2 --dist worksteal -m 'not slow'
 
 test-boot: $(DEV) .tools/guest/disk
 	$(BIN)/pytest -n 2 tests/boot
