@@ -17,9 +17,6 @@ USERS_OWN = {
     "Vpc": {"VPC7"},
     "Cluster": {"ECS4"},
     "Queue": {"SQS3"},
-    "Key": {"KMS5"},
-    "Alarms": {"SNS3"},
-    "Topic": {"SNS3"},
     "Router": {
         "IAM4[Policy::arn:<AWS::Partition>:iam::aws:policy/service-role/AWSLambdaBasicExecutionRole]"
     },
@@ -61,7 +58,6 @@ def test_cfn_lint_finds_no_error(assemblies):
     assert len(templates) >= 2 * len(JUDGED)
     lint = Path(sys.executable).with_name("cfn-lint")
     # W3005 is a DependsOn that a reference already implies, which the CDK itself writes.
-    # W3010 is the zone that it puts in for a look-up.
-    command = [lint, "--ignore-checks", "W3005", "W3010", "--template", *templates]
+    command = [lint, "--ignore-checks", "W3005", "--template", *templates]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from aws_cdk import App, Duration, Environment, Stack
+from aws_cdk import App, Duration, Environment, Fn, Stack
 from aws_cdk import aws_cloudwatch as cloudwatch
 from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_ecs as ecs
@@ -33,7 +33,8 @@ reader = iam.Role(vendor, "User", role_name="reader", assumed_by=iam.AccountPrin
 theirs.grant_promote_from(reader)
 
 base = stack("Base")
-vpc, key, user = ec2.Vpc(base, "Vpc", max_azs=1), kms.Key(base, "Key"), role(base, "User")
+vpc = ec2.Vpc(base, "Vpc", availability_zones=[Fn.select(0, Fn.get_azs())])
+key, user = kms.Key(base, "Key", enable_key_rotation=True), role(base, "User")
 cluster = ecs.Cluster(base, "Cluster", vpc=vpc)
 dev = ff.AmiChannel(
     base, "Dev", source=ff.AmiSource.ecs_optimized(), private_copy=True, copy_key=key
@@ -45,9 +46,9 @@ prod = ff.AmiChannel(
     source=ff.AmiSource.channel(dev),
     parameter_name="/prod",
     adopt_existing=True,
-    alarm_topic=sns.Topic(base, "Alarms"),
+    alarm_topic=sns.Topic(base, "Alarms", enforce_ssl=True),
 )
-prod.notify(sns.Topic(base, "Topic"))
+prod.notify(sns.Topic(base, "Topic", enforce_ssl=True))
 prod.on_move("Moves")
 prod.on_notice("Notices")
 prod.grant_operate(user)
@@ -94,7 +95,7 @@ build = ff.PackerBuild(
     allow_temporary_profiles=True,
     vpc=vpc,
 )
-build.notify(sns.Topic(baking, "Topic"))
+build.notify(sns.Topic(baking, "Topic", enforce_ssl=True))
 build.on_finish("Finished")
 build.grant_start(role(baking, "User"))
 ff.AmiChannel(baking, "Ami", source=build.source("amd64", os=ff.HostOs.UBUNTU))
