@@ -19,7 +19,7 @@ from .._internal.errors import ConfigError
 from .._internal.keys import let_auto_scaling_use
 from .._internal.notifications import notify, rule
 from .._internal.parameter_names import check_readable, check_writable, default_name, parameter_arns
-from .._internal.permissions import allow_reading_alarms, allow_unscoped, combined
+from .._internal.permissions import allow, allow_reading_alarms, allow_unscoped, combined
 from .._internal.watcher import Watcher
 from .access import (
     allow_checking_keys,
@@ -170,11 +170,7 @@ class AmiChannel(Construct):
 
     def grant_read(self, grantee: iam.IGrantable) -> iam.Grant:
         """Lets the grantee read the parameter, as anything that launches from it must."""
-        return iam.Grant.add_to_principal(
-            grantee=grantee,
-            actions=["ssm:GetParameter", "ssm:GetParameters"],
-            resource_arns=parameter_arns(self, self._name),
-        )
+        return self._allow(grantee, "ssm:GetParameter", "ssm:GetParameters")
 
     def grant_view(self, grantee: iam.IGrantable) -> iam.Grant:
         """Lets the grantee run `status`, `history`, `check` and `doctor` on this channel."""
@@ -246,6 +242,9 @@ class AmiChannel(Construct):
         """The literal name where that will do, so that the stack of `scope` imports nothing."""
         foreign = Token.is_unresolved(self._name) and Stack.of(scope) is not Stack.of(self)
         return self.parameter_name if foreign else self._name
+
+    def _allow(self, grantee: iam.IGrantable, *actions: str) -> iam.Grant:
+        return allow(grantee, actions, parameter_arns(self, self._name))
 
     def _check_promoted(self, refresh_at_deploy: bool, private_copy: bool) -> None:
         if refresh_at_deploy:

@@ -150,10 +150,8 @@ class AmiPromotion(Construct):
 
     def _grant_verdict(self, grantee: iam.IGrantable, check: str) -> iam.Grant:
         name = self._spec.channel
-        settings, verdicts = (
-            names.ledger_partition("channel", name),
-            names.verdict_partition(name, check),
-        )
+        settings = names.ledger_partition("channel", name)
+        verdicts = names.verdict_partition(name, check)
         return combined(
             allow(grantee, ["ssm:ListTagsForResource"], parameter_arns(self, name)),
             allow_finding_items(self, grantee, ["dynamodb:GetItem"], [settings]),

@@ -12,7 +12,7 @@ from aws_cdk import aws_kms as kms
 from aws_cdk import aws_sns as sns
 from constructs import Construct
 
-from .._internal.errors import ConfigError, check_cluster, numbers
+from .._internal.errors import ConfigError, numbers
 from .._internal.nag import acknowledge
 from ..ami.channel import AmiChannel, check_channel
 from .cluster_link import link, release_protection_on_delete
@@ -99,7 +99,6 @@ class EcsCapacity(Construct):
     ) -> None:
         super().__init__(scope, id)
         check_channel(self, channel)
-        check_cluster(self, cluster)
         check_instance_types(self.node.path, channel, instance_types)
         numbers(self, min_capacity=min_capacity, max_capacity=max_capacity)
         numbers(
@@ -109,8 +108,6 @@ class EcsCapacity(Construct):
         self._check_sizes(min_capacity, max_capacity, target_capacity_percent)
         if on_demand_base and not spot:
             raise ConfigError(self, "on_demand_base has no effect without spot=True")
-        vpc = vpc or self._vpc_of(cluster)
-        self._vpc, self._vpc_subnets, self._instance_types = vpc, vpc_subnets, instance_types
         self.user_data = EcsHostUserData(
             cluster=cluster,
             os=channel.os,
@@ -121,6 +118,8 @@ class EcsCapacity(Construct):
             bottlerocket_settings=bottlerocket_settings,
             _owner=self,
         )
+        vpc = vpc or self._vpc_of(cluster)
+        self._vpc, self._vpc_subnets, self._instance_types = vpc, vpc_subnets, instance_types
         if role is None:
             role = iam.Role(self, "Role", assumed_by=iam.ServicePrincipal("ec2.amazonaws.com"))
             acknowledge_agent(role)

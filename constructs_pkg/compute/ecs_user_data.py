@@ -56,7 +56,7 @@ class EcsHostUserData(ec2.UserData):
         _owner: Construct | None = None,
     ) -> None:
         super().__init__()
-        check_cluster("EcsHostUserData", cluster)
+        check_cluster(_owner or "EcsHostUserData", cluster)
         where = _owner.node.path if _owner else f"EcsHostUserData for {cluster.node.path}"
         if os not in _SUPPORTED:
             raise ConfigError(

@@ -27,7 +27,6 @@ from .._internal.errors import ConfigError, check_schedule, flags, strings
 from .._internal.function import BundledFunction
 from .._internal.ledger import allow_finding_items, allow_items, ledger_of
 from .._internal.notifications import notify, rule
-from .._internal.parameter_names import parameter_arns
 from .._internal.permissions import allow, allow_observing, allow_ssm_agent, combined
 from .._internal.provider import Provider
 from .._internal.singleton import once
@@ -282,7 +281,7 @@ class PackerBuild(Construct):
         allow(steward, [f"codebuild:{name}" for name in actions], [self.project.project_arn])
         for channel in bases.values():
             channel.grant_read(self.role)
-            allow(steward, ["ssm:GetParameter"], parameter_arns(channel, channel._name))
+            channel._allow(steward, "ssm:GetParameter")
 
     def _register(self, spec: BuildSpec) -> None:
         provider = Provider.of(self)

@@ -83,7 +83,7 @@ class AmiRetention(Construct):
                 self, "of takes a list of PackerBuilds and channels with private_copy"
             )
         check_schedule(self, schedule)
-        if not dry_run:
+        if not dry_run:  # A dry run gets no right to delete, so any value is harmless.
             flags(self, delete_protected=delete_protected)
         age = seconds(self, "min_age", min_age or Duration.days(30))
         self._spec = RetentionSpec(keep, age, (), (), delete_shared, delete_protected, dry_run)

@@ -21,7 +21,7 @@ from freshfleet_runtime.core.runners import Matcher, Pool, RunnersSpec
 from .._internal.alarms import alarm, metric
 from .._internal.errors import ConfigError, check_at_synthesis, path_of, same_environment, seconds
 from .._internal.ledger import keyed_table
-from .._internal.parameter_names import check_writable, default_name, parameter_arns
+from .._internal.parameter_names import check_writable, default_name
 from .._internal.permissions import allow
 from .._internal.provider import Provider
 from ..ami.channel import AmiChannel, check_channel
@@ -204,7 +204,7 @@ class GitHubRunners(Construct):
             },
         )
         launcher, healer = self._launcher.role, channel.function
-        allow(launcher, ["ssm:GetParameters"], parameter_arns(channel, channel._name))
+        channel._allow(launcher, "ssm:GetParameters")
         if role:
             allow(launcher, ["iam:PassRole"], [role.role_arn])
         if healer:

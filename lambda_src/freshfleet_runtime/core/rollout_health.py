@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from .rollout import Failure, FleetHost, RolloutSpec, Run, Sight
+from .rollout import Failure, FleetHost, RolloutSpec, Run, Sight, Target
 
 DISCONNECTED = timedelta(minutes=5)
 """A healthy agent drops its connection for a moment several times an hour."""
@@ -37,14 +37,13 @@ def failure(spec: RolloutSpec, run: Run, sight: Sight) -> Failure | None:
     found = (*_host_failures(spec, run, sight), *_alarm_failures(spec, run, sight))
     # A host whose volume cannot be decrypted ends within seconds, and no pass ever sees it.
     if locked := next(filter(_LOCKED.search, sight.launch_errors), None):
-        launching = tuple(image for image in run.suspects if image == sight.target.image)
-        found += (Failure(f"new hosts end as they launch: {locked}", launching),)
+        found += (Failure(f"new hosts end as they launch: {locked}", suspect(run, sight.target)),)
     blaming = next((item for item in found if item.blamed), None)
     return blaming or (found[0] if found and run.phase != "waiting" else None)
 
 
-def suspect(run: Run) -> tuple[str, ...]:
-    return (run.target.image,) if run.target.image in run.suspects else ()
+def suspect(run: Run, target: Target) -> tuple[str, ...]:
+    return (target.image,) if target.image in run.suspects else ()
 
 
 def refresh_failure(spec: RolloutSpec, run: Run, sight: Sight, detail: str) -> Failure:

@@ -159,7 +159,8 @@ def _baking(state: RolloutState, run: Run, sight: Sight) -> Step:
     if not proved(state.spec, run, sight):
         if sight.now < run.bake_until + trial(state.spec):
             return Step(state, "baking", "until a new host has stayed healthy through its warmup")
-        return _fail(state, run, Failure("no new host stayed healthy", suspect(run)), sight)
+        found = Failure("no new host stayed healthy", suspect(run, run.target))
+        return _fail(state, run, found, sight)
     if still := [n.alarm for n in sight.noises if n.end is None and n.start <= run.bake_until]:
         return _fail(state, run, Failure(f"the alarm {still[0]} is still firing"), sight)
     state = replace(state, run=None, good=run.target.image)
