@@ -19,6 +19,12 @@ from sandbox.session import ECS_AL2023, ROOT, TOOLS
 
 PATIENCE_SECONDS = 1800
 MENDED_BY_THE_NEXT_PASS = ("Busy", "Conflict", "Transient", "WriteNotConfirmed")
+UPDATING = [
+    "UPDATE_IN_PROGRESS",
+    "UPDATE_COMPLETE_CLEANUP_IN_PROGRESS",
+    "UPDATE_ROLLBACK_IN_PROGRESS",
+    "UPDATE_ROLLBACK_COMPLETE_CLEANUP_IN_PROGRESS",
+]
 
 
 def expect(claim: str, true: Callable[[], object]) -> None:
@@ -28,10 +34,6 @@ def expect(claim: str, true: Callable[[], object]) -> None:
             sys.exit(f"This should be true, and is not: {claim}")
         time.sleep(2)
     print(f"ok: {claim}", flush=True)
-
-
-def _updating(status: str) -> bool:
-    return status.startswith("UPDATE") and status.endswith("IN_PROGRESS")
 
 
 class Trial:
@@ -62,12 +64,12 @@ class Trial:
     def _destroy(self) -> None:
         """A deploy goes on after Ctrl-C, and AWS will not delete a stack during an update."""
         stacks = self._stacks.get_paginator("list_stacks")
-        query = f"StackSummaries[?StackName=='{self.name}'].StackStatus"
+
+        def updating() -> Any:
+            return stacks.paginate(StackStatusFilter=UPDATING).search("StackSummaries[].StackName")
+
         try:
-            expect(
-                "The stack is not being updated",
-                lambda: not any(map(_updating, stacks.paginate().search(query))),
-            )
+            expect("The stack is not being updated", lambda: self.name not in updating())
         finally:
             self.cdk("destroy", "--force")
 

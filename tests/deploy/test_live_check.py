@@ -14,10 +14,7 @@ def check(sandbox, log, account, answer):
         process = subprocess.Popen(
             [sys.executable, "-m", "live", account],
             cwd=ROOT,
-            env={
-                **sandbox.environment,
-                "AWS_REGION": "ap-south-1",
-            },  # Not the one that it confirms.
+            env={**sandbox.environment, "AWS_REGION": "ap-south-1"},  # It must be ignored.
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,
