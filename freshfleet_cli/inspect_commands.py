@@ -7,6 +7,7 @@ from freshfleet_runtime.channel import reconciler as channel_reconciler
 from freshfleet_runtime.channel.decisions import HOLD_REASONS, Outcome, Reason
 from freshfleet_runtime.channel.history import recorded, settle
 from freshfleet_runtime.channel.read_only import read_only
+from freshfleet_runtime.operations import troubles
 from freshfleet_runtime.operations.doctor import examine
 from freshfleet_runtime.operations.status import status_of, statuses
 from freshfleet_runtime.promotion import reconciler as promotion_reconciler
@@ -38,8 +39,11 @@ def history(terminal: Terminal, name: str, limit: int) -> Answer:
 
 def preview(world: AwsWorld, name: str) -> Outcome:
     """What the next pass of the channel's updater, healer or promotion would do."""
+    state = settle(world, name)
+    if state.removed:
+        return Outcome(name, Reason.STUCK, troubles.REMOVED, state.image)
+    spec = state.spec
     outcome = channel_reconciler.preview(world, name)
-    spec = settle(world, name).spec
     if spec.gated and outcome.reason == Reason.CURRENT:
         outcome = promotion_reconciler.preview(world, name)
     elif spec.gated and outcome.reason in (*HOLD_REASONS, Reason.HELD):

@@ -94,6 +94,8 @@ def _state(one: ChannelStatus) -> Text:
         return Text(one.problem, "red")
     if one.failed_build:
         return Text(f"its build failed: {one.failed_build.error}", "red")
+    if one.pin and one.freeze:
+        return Text(f"pinned: {one.pin.reason}; {one.freeze.summary}", "yellow")
     if one.pin:
         return Text(f"pinned: {one.pin.reason}", "yellow")
     if one.freeze:

@@ -331,6 +331,26 @@ def test_status_does_not_say_frozen_twice_in_a_row(line):
     assert "Updater      frozen until" in run("status /dev").stdout
 
 
+@pytest.mark.parametrize(
+    ("hold", "end", "word"),
+    [("freeze --until 1d", "unfreeze", "frozen"), ("pin", "unpin", "pinned")],
+)
+def test_status_drops_the_updaters_report_of_a_hold_that_has_ended(line, hold, end, word):
+    run(f"{hold} /dev --yes")
+    line.update()
+    assert f"Updater      {word}" in run("status /dev").stdout
+    run(f"{end} /dev --yes")
+    assert word not in run("status /dev").stdout
+    line.update()
+    assert "Updater      current" in run("status /dev").stdout
+
+
+def test_the_list_of_channels_shows_a_freeze_beside_a_pin(line):
+    run("pin /dev --reason debugging --yes")
+    run("freeze /dev --until 1d --yes")
+    assert "pinned: debugging; frozen until" in run("status").stdout
+
+
 def test_a_second_freeze_lengthens_and_never_shortens(line):
     end = line.world.clock.now() + 48 * HOUR
     run("freeze /prod --until 1d --yes")

@@ -11,6 +11,7 @@ from freshfleet_cli.terminal import Terminal
 from freshfleet_runtime.channel import holds
 from freshfleet_runtime.channel.spec import Source
 from freshfleet_runtime.chunks.format import split
+from freshfleet_runtime.operations.commands import put_image
 from freshfleet_runtime.packer.records import BuildResult
 from freshfleet_runtime.packer.spec import build_key
 from freshfleet_runtime.runners.records import Control
@@ -58,7 +59,7 @@ def test_a_parameter_that_outlives_its_channel_is_not_called_healthy(monkeypatch
     rig.watch()
     rig.world.inventory.groups["outsider"] = rig.name
     rig.destroy()
-    for command in (["status"], ["status", rig.name], ["doctor", rig.name]):
+    for command in (["status"], ["status", rig.name], ["doctor", rig.name], ["check", rig.name]):
         assert "its AmiChannel was removed" in said(*command, code=4)
 
     rig.deploy(min_age_days=3)
@@ -67,6 +68,20 @@ def test_a_parameter_that_outlives_its_channel_is_not_called_healthy(monkeypatch
     rig.destroy()
     rig.deregister(rig.value)
     assert "rolls it back; its image" in said("status", rig.name, code=4)
+
+
+def test_status_does_not_say_that_an_image_waits_once_the_channel_has_taken_it(monkeypatch):
+    rig = memory_rig()
+    monkeypatch.setattr(Terminal, "world", rig.world)
+    rig.publish(9)
+    rig.deploy(min_age_days=3)
+    young = rig.publish(1)
+    rig.update()
+    assert "younger than min_age" in said("status")
+
+    rig.world.clock.sleep(60)
+    put_image(rig.world, rig.name, young, "ops", "a fix")
+    assert "min_age" not in said("status") + said("status", rig.name)
 
 
 def test_a_host_that_fails_a_rollouts_check_is_named_and_one_that_is_booting_is_not(line):

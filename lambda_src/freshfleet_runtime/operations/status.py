@@ -9,7 +9,7 @@ from functools import partial
 from ..age.decisions import OldImage
 from ..age.reading import read_ages
 from ..age.records import AgeState, age_key
-from ..channel.decisions import Candidate
+from ..channel.decisions import Candidate, Reason
 from ..channel.known_bad import why_bad
 from ..channel.records import ChannelState, Heartbeat, Hold
 from ..channel.spec import DeclaredFreeze, SourceKind
@@ -194,7 +194,7 @@ def _channels(
         last_pass, last_pass_of = None, None
         if promotion:
             last_pass, last_pass_of = promotion.report, "promotion"
-        elif beat:
+        elif beat and not _is_outdated(beat, state, now):
             last_pass, last_pass_of = Report(beat.time, beat.outcome, beat.detail), "updater"
         unread = list(not_read) if state.spec.source.kind == SourceKind.BUILD else []
         old = troubles.attempt("the images' ages", partial(old_images, state), unread) or ()
@@ -224,6 +224,16 @@ def _channels(
         )
 
     return [status(name) for name in sorted(ledgers)]
+
+
+def _is_outdated(beat: Heartbeat, state: ChannelState, now: datetime) -> bool:
+    """An updater runs daily, so what it last waited for may have ended since."""
+    if beat.outcome == Reason.FROZEN:
+        return state.freeze_at(now) is None
+    if beat.outcome == Reason.PINNED:
+        return state.pin is None
+    has_moved_since = state.parameter is not None and state.parameter.modified > beat.time
+    return has_moved_since and beat.outcome in (Reason.SOAKING, Reason.COPYING)
 
 
 def _age_problem(old: Iterable[OldImage]) -> str | None:
