@@ -19,7 +19,7 @@ pytestmark = pytest.mark.long
 
 APP, TEMPLATE_ONLY, OTHER_STACK = samples("leaving.md", "python")
 IMPORTS = APP.partition("app = App()")[0]
-EXAMPLE = IMPORTS + APP[APP.index("# The code from here") : APP.index("\n# Your services go")]
+EXAMPLE = IMPORTS + APP[APP.index("# Copy from here") : APP.index("# Copy up to here")]
 KEPT = (
     "AutoScalingGroup",
     "CapacityProvider",

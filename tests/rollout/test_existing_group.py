@@ -1,4 +1,4 @@
-"""The steps of docs/groups.md for a group that is already deployed, while its hosts run."""
+"""The steps of docs/migration.md for a group that is already deployed, while its hosts run."""
 
 import pytest
 from aws_cdk import Duration, RemovalPolicies
