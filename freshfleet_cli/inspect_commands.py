@@ -41,7 +41,8 @@ def preview(world: AwsWorld, name: str) -> Outcome:
     """What the next pass of the channel's updater, healer or promotion would do."""
     state = settle(world, name)
     if state.removed:
-        return Outcome(name, Reason.STUCK, troubles.REMOVED, state.image)
+        detail = f"{troubles.REMOVED}. For the fix, run: freshfleet doctor {name}"
+        return Outcome(name, Reason.STUCK, detail, state.image)
     spec = state.spec
     outcome = channel_reconciler.preview(world, name)
     if spec.gated and outcome.reason == Reason.CURRENT:

@@ -75,6 +75,8 @@ def _listed(one: ChannelStatus, now: datetime) -> Iterator[RenderableType]:
     hosts = sum(one.hosts.values())
     age = f", {_age(one.image_created, now)} old" if one.image_created else ""
     state = _state(one)
+    if one.freeze and (one.problem or one.failed_build or one.pin):
+        state.append(f"; {one.freeze.summary}")
     yield Item("", one.channel)
     yield Item("  Image  ", f"{one.image}{age}, on {current} of {counted(hosts, 'host')}")
     yield Item("  State  ", state.plain, style=str(state.style) or None)
@@ -94,8 +96,6 @@ def _state(one: ChannelStatus) -> Text:
         return Text(one.problem, "red")
     if one.failed_build:
         return Text(f"its build failed: {one.failed_build.error}", "red")
-    if one.pin and one.freeze:
-        return Text(f"pinned: {one.pin.reason}; {one.freeze.summary}", "yellow")
     if one.pin:
         return Text(f"pinned: {one.pin.reason}", "yellow")
     if one.freeze:

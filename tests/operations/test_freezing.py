@@ -345,10 +345,20 @@ def test_status_drops_the_updaters_report_of_a_hold_that_has_ended(line, hold, e
     assert "Updater      current" in run("status /dev").stdout
 
 
-def test_the_list_of_channels_shows_a_freeze_beside_a_pin(line):
+def test_the_list_of_channels_shows_a_freeze_beside_a_pin_or_a_problem(line):
     run("pin /dev --reason debugging --yes")
     run("freeze /dev --until 1d --yes")
     assert "pinned: debugging; frozen until" in run("status").stdout
+    run(f"quarantine /dev {line.first} --yes")
+    assert "is quarantined; frozen until" in run("status", code=4).stdout
+
+
+def test_status_drops_the_updaters_report_of_an_earlier_freeze(line):
+    run("freeze /dev --until 14d --reason first --yes")
+    line.update()
+    run("unfreeze /dev --yes")
+    run("freeze /dev --until 2h --reason second --yes")
+    assert "first" not in run("status /dev").stdout
 
 
 def test_a_second_freeze_lengthens_and_never_shortens(line):

@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 from freshfleet_cli.app import app
 from freshfleet_cli.terminal import Terminal
 from freshfleet_runtime.channel import holds
+from freshfleet_runtime.channel.rollback import roll_back
 from freshfleet_runtime.channel.spec import Source
 from freshfleet_runtime.chunks.format import split
 from freshfleet_runtime.operations.commands import put_image
@@ -19,6 +20,7 @@ from freshfleet_runtime.runners.spec import RunnersSpec
 from freshfleet_runtime.shared.codec import encode
 from freshfleet_runtime.shared.errors import Denied
 from freshfleet_runtime.shared.names import GROUP_TAG, TAG_RUNNERS
+from tests.channel.test_copying import finish_copy
 from tests.support.memory_fleet import CLUSTER, GROUP
 from tests.support.pipeline import PROD, Pipeline
 from tests.support.rig import memory_rig
@@ -82,6 +84,34 @@ def test_status_does_not_say_that_an_image_waits_once_the_channel_has_taken_it(m
     rig.world.clock.sleep(60)
     put_image(rig.world, rig.name, young, "ops", "a fix")
     assert "min_age" not in said("status") + said("status", rig.name)
+
+
+def test_status_still_says_that_an_image_waits_after_another_is_rolled_back(monkeypatch):
+    rig = memory_rig()
+    monkeypatch.setattr(Terminal, "world", rig.world)
+    rig.publish(9)
+    rig.deploy(min_age_days=3)
+    bad = rig.publish(5)
+    rig.update()
+    young = rig.publish(1)
+    rig.update()
+
+    rig.world.clock.sleep(60)
+    roll_back(rig.world, rig.name, [bad], "ops", "a fault")
+    assert f"{young} is younger than min_age" in said("status")
+
+
+def test_status_does_not_say_that_a_finished_copy_is_under_way(monkeypatch):
+    rig = memory_rig()
+    monkeypatch.setattr(Terminal, "world", rig.world)
+    original = rig.publish(9)
+    rig.deploy(min_age_days=3, private_copy=True)
+    rig.update()
+    assert "is being copied" in said("status")
+
+    finish_copy(rig, original)
+    rig.watch()
+    assert "is being copied" not in said("status")
 
 
 def test_a_host_that_fails_a_rollouts_check_is_named_and_one_that_is_booting_is_not(line):

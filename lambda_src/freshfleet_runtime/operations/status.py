@@ -9,9 +9,9 @@ from functools import partial
 from ..age.decisions import OldImage
 from ..age.reading import read_ages
 from ..age.records import AgeState, age_key
-from ..channel.decisions import Candidate, Reason
+from ..channel.decisions import HOLD_REASONS, Candidate, Reason
 from ..channel.known_bad import why_bad
-from ..channel.records import ChannelState, Heartbeat, Hold
+from ..channel.records import Change, ChannelState, Heartbeat, Hold, MoveKind
 from ..channel.spec import DeclaredFreeze, SourceKind
 from ..packer.records import BuildResult
 from ..promotion.records import PromotionState, promotion_key
@@ -228,12 +228,15 @@ def _channels(
 
 def _is_outdated(beat: Heartbeat, state: ChannelState, now: datetime) -> bool:
     """An updater runs daily, so what it last waited for may have ended since."""
-    if beat.outcome == Reason.FROZEN:
-        return state.freeze_at(now) is None
-    if beat.outcome == Reason.PINNED:
-        return state.pin is None
-    has_moved_since = state.parameter is not None and state.parameter.modified > beat.time
-    return has_moved_since and beat.outcome in (Reason.SOAKING, Reason.COPYING)
+    if beat.outcome in HOLD_REASONS:
+        hold = state.hold_on(Change.MOVE, now)
+        return hold is None or not beat.detail.endswith(hold.summary)
+    if beat.outcome == Reason.COPYING:
+        return state.copying is None
+    if beat.outcome == Reason.SOAKING and state.parameter and state.cause:
+        skipped_the_wait = state.cause.kind in (MoveKind.EXPEDITE, MoveKind.OVERRIDE)
+        return skipped_the_wait and state.parameter.modified > beat.time
+    return False
 
 
 def _age_problem(old: Iterable[OldImage]) -> str | None:
