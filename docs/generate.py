@@ -22,8 +22,10 @@ HEADER = """# Reference
 
 Everything is imported from `constructs_pkg`, except `stable_template`, which is in
 `constructs_pkg.testing`, and `ChunkedReader` and `ConfigUnreadable`, which are in
-`freshfleet_runtime.reader`. An `AgentValue` is text, a number, a bool, a list or a dict. A *pass* is
-one run of a construct's Lambda function. [Concepts](concepts.md#glossary) explains the other terms.
+`freshfleet_runtime.reader`. An `AgentValue` is text, a number, a bool, a list or a dict.
+
+A *pass* is one run of a construct's Lambda function. [Concepts](concepts.md#glossary) explains the
+other terms.
 """
 
 
