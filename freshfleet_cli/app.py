@@ -150,7 +150,7 @@ def history(
 
 @command(app)
 def check(terminal: Terminal, channel: Channel) -> Answer:
-    """Say what a pass would do now, and change nothing."""
+    """Say whether the channel would move now, and change nothing."""
     return inspect_commands.check(terminal, channel)
 
 

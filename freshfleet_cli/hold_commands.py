@@ -33,14 +33,14 @@ def attest(terminal: Terminal, name: str, image: str, check: str, passed: bool, 
     candidates = operations_commands.give_verdict(world, name, check, verdict)
     text = f"Recorded that {image} {'passed' if passed else 'failed'} {check} for {name}."
     if image in candidates:
-        text += " The next pass acts on it."
+        text += " The next run acts on it."
     elif image == load(world, name).image:
         text += " The channel already holds it."
         if not passed:
             text += f" To leave it, run: freshfleet rollback {name} {image}"
     else:
         others = ", ".join(candidates) or "none"
-        text += f" It was not a candidate at the last pass. The candidates were: {others}."
+        text += f" It was not a candidate at the last run. The candidates were: {others}."
     return _done(name, text, image=image, check=check, passed=passed)
 
 
@@ -100,6 +100,6 @@ def release(terminal: Terminal, name: str, image: str) -> Answer:
     world = terminal.world_of(name)
     if image not in load(world, name).barred:
         raise Refused(f"{image} is not quarantined. {named_images.choices(world, name)}")
-    terminal.confirm(f"Release {image}? The next pass may move {name} to it.")
+    terminal.confirm(f"Release {image}? The next run may move {name} to it.")
     holds.release(world, name, image)
     return _done(name, f"{image} is released on {name}.", image=image)

@@ -94,8 +94,8 @@ class Waiter:
         still_working = reasons - DONE - WAITS_FOR_A_PERSON
         if still_working or not all_reported:
             return _Waiting(
-                progress=summary or "waiting for the rollout's next pass",
-                on_timeout=f"Timed out: {summary or 'no pass ran'}. {still}",
+                progress=summary or "waiting for the rollout's next run",
+                on_timeout=f"Timed out: {summary or 'the rollout has not run'}. {still}",
             )
         if bad and not bad_hosts:
             return _Finished(f"No host runs {bad}.")

@@ -86,7 +86,7 @@ def rollout_not_running():
     line = Aging().add_rollout()
     line.rolls = False
     line.reach_prod()
-    return line, "the rollout has not finished a pass since", "freshfleet doctor /prod"
+    return line, "the rollout has not finished a run since", "freshfleet doctor /prod"
 
 
 def unattested():

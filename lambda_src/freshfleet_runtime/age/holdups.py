@@ -122,7 +122,7 @@ def _of_updater(state: ChannelState, beat: Heartbeat | None, now: datetime) -> H
     if beat.outcome in (Reason.CURRENT, Reason.NEWER):
         return _nothing_newer(state)
     fix = f"To see what that will do, run: freshfleet check {state.name}"
-    return Holdup(HoldupKind.MOVING, "the channel waits for its updater's next pass", fix)
+    return Holdup(HoldupKind.MOVING, "the channel waits for its updater's next run", fix)
 
 
 def _nothing_newer(state: ChannelState) -> Holdup:
@@ -209,7 +209,7 @@ def _of_rollout(state: ChannelState, rollout: RolloutState, now: datetime) -> Ho
         return Holdup(HoldupKind.PROTECTED, report.detail, fix)
     if report is None or _is_silent(report, now):
         return _not_running(state, "rollout", report)
-    cause = f"the rollout's last pass says {report.reason}: {report.detail}"
+    cause = f"the rollout's last run says {report.reason}: {report.detail}"
     return Holdup(HoldupKind.ROLLOUT, cause, f"If that lasts, run: freshfleet doctor {state.name}")
 
 
@@ -220,7 +220,7 @@ def _is_silent(report: Report | None, now: datetime) -> bool:
 def _not_running(state: ChannelState, what: str, last: Report | Heartbeat | None) -> Holdup:
     since = f"since {minute(last.time)}" if last else "yet"
     fix = f"Read its function's log, and run: freshfleet doctor {state.name}"
-    return Holdup(HoldupKind.NOT_RUNNING, f"the {what} has not finished a pass {since}", fix)
+    return Holdup(HoldupKind.NOT_RUNNING, f"the {what} has not finished a run {since}", fix)
 
 
 def _dry_run(what: str) -> Holdup:

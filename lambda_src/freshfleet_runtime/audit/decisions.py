@@ -21,7 +21,7 @@ from .records import (
 )
 from .spans import Span, merged, overlap, without
 
-NO_CAUSE = "not-seen", "no pass recorded the cause"
+NO_CAUSE = "not-seen", "the cause was not recorded"
 
 
 @dataclass(frozen=True)
@@ -95,12 +95,12 @@ class GroupAudit:
     def _why_not_seen(self, start: datetime, end: datetime) -> str:
         seen = self.history.seen
         if not seen:
-            return "no pass has recorded its hosts"
+            return "its hosts have never been recorded"
         if end <= seen[0][0]:
             return "its records had not begun"
         if start >= seen[-1][1] and not self.watched:
             return "it was no longer watched"
-        return "no pass recorded its hosts"
+        return "its hosts were not recorded"
 
     def _hosts(self, image: str, span: Span) -> tuple[Stay, ...]:
         hosts = []

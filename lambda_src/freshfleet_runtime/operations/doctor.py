@@ -171,7 +171,7 @@ def _schedules(world: OperatorPorts, state: ChannelState, parameter: Parameter) 
         if world.clock.now() - (last or parameter.modified) > limit:
             since = f"since {minute(last)}" if last else "yet"
             fix = "check that its EventBridge rule is enabled, then read its function's log"
-            yield Kind.DEAD_SCHEDULE, f"{what} has not finished a pass {since}", fix
+            yield Kind.DEAD_SCHEDULE, f"{what} has not finished a run {since}", fix
 
     if spec.watched:
         beat = world.ledger.get(Heartbeat, names.WATCHER_HEARTBEAT)

@@ -152,7 +152,7 @@ def _earlier_wait(
         for candidate in record.candidates:
             if candidate.image == image.id:
                 return candidate.held.get(EARLIER)
-        return "waits for a pass to check what goes first"
+        return "waits for the next run to check what goes first"
     for earlier in record.spec.after:
         if why := why_ahead(world, earlier, image):
             return f"waits for {why}"

@@ -121,7 +121,7 @@ def _report(
 ) -> Report:
     if isinstance(step, Wait):
         return Report(fleet.now, step.reason, step.detail)
-    return Report(fleet.now, activity(record), refusal or "the next pass takes the next step")
+    return Report(fleet.now, activity(record), refusal or "the next run takes the next step")
 
 
 def measure(world: RolloutPorts, record: RolloutState, fleet: FleetSnapshot | None) -> None:
