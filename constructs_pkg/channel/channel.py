@@ -40,7 +40,9 @@ class AmiChannel(IAmiChannel):
     Args:
         source: Where images come from. Editing it moves the channel at the next deploy. If that
             deploy fails, the old image comes back, unless it is gone or the channel has moved
-            again. A deploy that changes the OS, architecture or root device is refused.
+            again. A deploy that changes the OS, architecture or root device is refused. So is one
+            that would move a pinned channel, or move a frozen channel off an image that is still
+            good.
         parameter_name: `/freshfleet/<stack>/<construct path>` by default. A new name replaces the
             hosts, and restarts any soak or approval that is under way. A paused rollout stays
             paused, unless the same deploy renames its construct too.

@@ -262,7 +262,7 @@ def test_what_cannot_be_read_is_not_seen_and_the_rest_is_reported(line, regions)
     report = line.audit(start, "--role", role, "--role", closed, max_age=60, code=1)
     assert [fleet["account"] for fleet in report["fleets"]] == ["1" * 12, "2" * 12]
     whys = [part["why"] for part in report["not_seen"]]
-    for why, words in zip(whys, ("AssumeRole", "Scan", "corrupt", "no pass"), strict=True):
+    for why, words in zip(whys, ("AssumeRole", "Scan", "corrupt", "not recorded"), strict=True):
         assert words in why
 
 
