@@ -84,6 +84,22 @@ def test_status_does_not_say_that_an_image_waits_once_the_channel_has_taken_it(m
     rig.world.clock.sleep(60)
     put_image(rig.world, rig.name, young, "ops", "a fix")
     assert "min_age" not in said("status") + said("status", rig.name)
+    rig.update()
+    assert "min_age" not in said("status", rig.name)
+
+
+def test_status_does_not_call_an_image_eligible_once_it_is_rolled_back(monkeypatch):
+    rig = memory_rig()
+    monkeypatch.setattr(Terminal, "world", rig.world)
+    rig.publish(9)
+    rig.deploy(min_age_days=3)
+    bad = rig.publish(5)
+    rig.update()
+    assert "is the newest eligible image" in said("status", rig.name)
+
+    rig.world.clock.sleep(60)
+    roll_back(rig.world, rig.name, [bad], "ops", "a fault")
+    assert "eligible" not in said("status", rig.name)
 
 
 def test_status_still_says_that_an_image_waits_after_another_is_rolled_back(monkeypatch):

@@ -10,6 +10,8 @@ from ..shared.images import Image, ImageRequirements, only_too_large, why_unlaun
 from .releases import available_since
 from .spec import Policy
 
+TOO_YOUNG = "is younger than min_age"
+
 
 @dataclass
 class Choice:
@@ -68,7 +70,7 @@ def choose(
             choice.rejected["is deprecated"] += 1
             choice.deprecated = _newer(image, choice.deprecated)
         elif policy.min_age_seconds and available_since(image, dates) > cutoff:
-            choice.rejected["is younger than min_age"] += 1
+            choice.rejected[TOO_YOUNG] += 1
             choice.young = min(image, choice.young or image, key=ripening)
             choice.newest_young = _newer(image, choice.newest_young)
         else:

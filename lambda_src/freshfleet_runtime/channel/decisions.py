@@ -7,7 +7,7 @@ from datetime import datetime
 from ..shared.codec import Word
 from ..shared.images import Image, ImageRequirements, why_unlaunchable
 from ..shared.reports import Notice, NoticeKind
-from .choice import Choice
+from .choice import TOO_YOUNG, Choice
 
 
 class Reason(Word):
@@ -73,7 +73,10 @@ def _update(choice: Choice, current_created: datetime | None) -> Decision:
         detail = f"{choice.young.id} is younger than min_age"
         return Decision(Reason.SOAKING, detail, young=choice.young)
     if choice.ripe or choice.young:
-        others = f" ({choice.rejections()})" if choice.rejected else ""
+        # No young image is newer than the channel's, so none of them is waiting.
+        rejected = choice.rejected.copy()
+        del rejected[TOO_YOUNG]
+        others = f" ({replace(choice, rejected=rejected).rejections()})" if rejected else ""
         return Decision(Reason.CURRENT, f"no newer image is eligible{others}")
     detail = f"the source offers no usable image: {choice.rejections()}"
     return Decision(Reason.NO_CANDIDATE, detail)

@@ -227,16 +227,17 @@ def _channels(
 
 
 def _is_outdated(beat: Heartbeat, state: ChannelState, now: datetime) -> bool:
-    """An updater runs daily, so what it last waited for may have ended since."""
+    """An updater runs daily, so the channel may have changed since its last report."""
     if beat.outcome in HOLD_REASONS:
         hold = state.hold_on(Change.MOVE, now)
         return hold is None or not beat.detail.endswith(hold.summary)
     if beat.outcome == Reason.COPYING:
         return state.copying is None
-    if beat.outcome == Reason.SOAKING and state.parameter and state.cause:
-        skipped_the_wait = state.cause.kind in (MoveKind.EXPEDITE, MoveKind.OVERRIDE)
-        return skipped_the_wait and state.parameter.modified > beat.time
-    return False
+    has_moved_since = state.parameter is not None and state.parameter.modified > beat.time
+    if beat.outcome == Reason.SOAKING and state.cause:
+        # After any other move, such as a rollback, the young image is still waiting.
+        return has_moved_since and state.cause.kind in (MoveKind.EXPEDITE, MoveKind.OVERRIDE)
+    return has_moved_since
 
 
 def _age_problem(old: Iterable[OldImage]) -> str | None:
