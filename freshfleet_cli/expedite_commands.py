@@ -86,7 +86,7 @@ def expedite(
     found = progress(stops, fix)
     skipped = f"the gates of {channel}, and " if state.spec.gated else ""
     terminal.progress.print(
-        f"{image} ({fix.name}) skips {skipped}all ages, soaks, windows, order, checkpoints and "
+        f"{image} ({fix.name}) skips {skipped}min_age, soaks, windows, after=, checkpoints and "
         "freezes. Each new host must still prove healthy. It goes to:"
     )
     terminal.progress.print(_listing(found))
