@@ -60,14 +60,14 @@ def expedite(
 ) -> Answer:
     """Rush an urgent fix to a channel and those after it.
 
-    You can name the image that the channel already has, to hurry it past a later soak or window. A
-    later vulnerability gate does not wait for a scan. A rollout skips its waits while any of its
-    hosts runs an image older than the fix. With private_copy, the channel takes the source's image
-    at once. It switches to your copy when that is ready and no freeze is in force.
+    The fix skips min_age, freezes, soaks, windows, checkpoints and after=. You can name the image
+    that dev already has, to hurry it into prod. A rollout skips its waits while any of its hosts
+    runs an image older than the fix. With private_copy, the channel takes the source's image at
+    once. It switches to your copy when that is ready and no freeze is in force.
 
     The channel keeps the fix even if the vendor withdraws it. It goes to an older image only if the
-    fix is deleted, denied or quarantined, or if you choose one. A later channel on which you
-    expedited it by name keeps it even when an earlier channel rolls it back.
+    fix is deleted, denied or quarantined, or if you choose one. If dev rolls the fix back, prod
+    may follow. To prevent that, run expedite on prod too.
 
     --wait counts every running host whose launch template follows one of the channels, including
     those that are draining or have no rollout. It does not wait for the last bake time.
@@ -86,7 +86,7 @@ def expedite(
     found = progress(stops, fix)
     skipped = f"the gates of {channel}, and " if state.spec.gated else ""
     terminal.progress.print(
-        f"{image} ({fix.name}) skips {skipped}min_age, soaks, windows, after=, checkpoints and "
+        f"{image} ({fix.name}) skips {skipped}every scheduled wait, including min_age and "
         "freezes. Each new host must still prove healthy. It goes to:"
     )
     terminal.progress.print(_listing(found))
