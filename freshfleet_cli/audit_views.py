@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
@@ -68,7 +68,11 @@ def summary(report: AuditReport) -> str:
 
 def unseen(part: Unseen) -> str:
     where = " ".join(filter(None, (part.account, part.region, part.group))) or "Everything"
-    return f"{where}, {between(part.start, part.end)}: {part.why}"
+    # People paste this end into --from, so it must not be shown earlier than it is.
+    end = part.end.replace(second=0, microsecond=0)
+    if end < part.end:
+        end += timedelta(minutes=1)
+    return f"{where}, {between(part.start, end)}: {part.why}"
 
 
 def progress(arrival: Arrival) -> str:

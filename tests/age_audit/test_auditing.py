@@ -1,6 +1,7 @@
 """What passes record on the in-memory model, as the real command reports it."""
 
 import json
+import re
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -90,6 +91,16 @@ def test_an_image_that_was_rolled_back_never_reached_the_last_host(line):
     line.run(40)
     images = line.audit(start, max_age=60, code=0)["fleets"][0]["images"]
     assert [(item["image"], item["outcome"]) for item in images] == [(bad, "withdrawn")]
+
+
+def test_an_audit_from_the_printed_end_of_a_gap_has_no_gap(line):
+    line.world.clock.sleep(90 - line.now.second)  # Its records begin in the middle of a minute.
+    start = line.add_rollout().now
+    line.run(6)
+    rest = "--to", (line.now - timedelta(minutes=2)).isoformat(), "--max-age", 60
+    said = line.command("--from", (start - DAY).isoformat(), *rest, code=1).stdout
+    [(day, time)] = re.findall(r"to (\S+) (\S+) UTC: its records", " ".join(said.split()))
+    line.command("--from", f"{day}T{time}", *rest, code=0)
 
 
 @pytest.mark.parametrize("kind", ["add_rollout", "add_watch"])
