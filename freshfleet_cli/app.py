@@ -287,7 +287,7 @@ def unfreeze(terminal: Terminal, channels: Channels = None, every: All = False) 
 
 @command(app, confirms=True)
 def pin(terminal: Terminal, channel: Channel, reason: Reason = NO_REASON) -> Answer:
-    """Stop every move and rollout, even off a deleted or bad image."""
+    """Keep the channel on its image, even a deleted or bad one, and stop routine rollouts."""
     return hold_commands.pin(terminal, channel, reason)
 
 
