@@ -67,7 +67,7 @@ def expedite(
 
     The channel keeps the fix even if the vendor withdraws it. It goes to an older image only if the
     fix is deleted, denied or quarantined, or if you choose one. If dev rolls the fix back, prod
-    may follow. To prevent that, run expedite on prod too.
+    may follow, unless you ran expedite on prod itself.
 
     --wait counts every running host whose launch template follows one of the channels, including
     those that are draining or have no rollout. It does not wait for the last bake time.

@@ -102,19 +102,30 @@ def test_status_does_not_call_an_image_eligible_once_it_is_rolled_back(monkeypat
     assert "eligible" not in said("status", rig.name)
 
 
-def test_status_still_says_that_an_image_waits_after_another_is_rolled_back(monkeypatch):
+def test_status_does_not_say_that_an_image_waits_once_the_channel_has_healed_onto_it(monkeypatch):
     rig = memory_rig()
     monkeypatch.setattr(Terminal, "world", rig.world)
-    rig.publish(9)
+    first = rig.publish(9)
     rig.deploy(min_age_days=3)
-    bad = rig.publish(5)
-    rig.update()
     young = rig.publish(1)
     rig.update()
 
     rig.world.clock.sleep(60)
-    roll_back(rig.world, rig.name, [bad], "ops", "a fault")
-    assert f"{young} is younger than min_age" in said("status")
+    rig.deregister(first)
+    assert rig.watch().image == young
+    assert "min_age" not in said("status")
+
+
+def test_status_names_an_image_that_waits_behind_a_young_one_that_the_channel_holds(monkeypatch):
+    rig = memory_rig()
+    monkeypatch.setattr(Terminal, "world", rig.world)
+    rig.publish(9)
+    rig.deploy(min_age_days=3)
+    put_image(rig.world, rig.name, rig.publish(2), "ops", "a fix")
+    rig.update()
+    newer = rig.publish(1)
+    rig.update()
+    assert f"{newer} is younger than min_age" in said("status")
 
 
 def test_status_does_not_say_that_a_finished_copy_is_under_way(monkeypatch):
@@ -125,6 +136,7 @@ def test_status_does_not_say_that_a_finished_copy_is_under_way(monkeypatch):
     rig.update()
     assert "is being copied" in said("status")
 
+    rig.world.clock.sleep(60)
     finish_copy(rig, original)
     rig.watch()
     assert "is being copied" not in said("status")

@@ -69,9 +69,10 @@ def _update(choice: Choice, current_created: datetime | None) -> Decision:
     if choice.ripe and newer(choice.ripe):
         detail = f"{choice.ripe.name} is the newest eligible image"
         return Decision(Reason.NEWER, detail, choice.ripe)
-    if choice.young and newer(choice.young):
-        detail = f"{choice.young.id} is younger than min_age"
-        return Decision(Reason.SOAKING, detail, young=choice.young)
+    # After an urgent fix, the first image to reach min_age may be the channel's own.
+    for young in (choice.young, choice.newest_young):
+        if young and newer(young):
+            return Decision(Reason.SOAKING, f"{young.id} is younger than min_age", young=young)
     if choice.ripe or choice.young:
         # No young image is newer than the channel's, so none of them is waiting.
         rejected = choice.rejected.copy()

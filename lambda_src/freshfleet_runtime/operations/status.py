@@ -9,9 +9,9 @@ from functools import partial
 from ..age.decisions import OldImage
 from ..age.reading import read_ages
 from ..age.records import AgeState, age_key
-from ..channel.decisions import HOLD_REASONS, Candidate, Reason
+from ..channel.decisions import HOLD_REASONS, Candidate
 from ..channel.known_bad import why_bad
-from ..channel.records import Change, ChannelState, Heartbeat, Hold, MoveKind
+from ..channel.records import Change, ChannelState, Heartbeat, Hold
 from ..channel.spec import DeclaredFreeze, SourceKind
 from ..packer.records import BuildResult
 from ..promotion.records import PromotionState, promotion_key
@@ -231,13 +231,7 @@ def _is_outdated(beat: Heartbeat, state: ChannelState, now: datetime) -> bool:
     if beat.outcome in HOLD_REASONS:
         hold = state.hold_on(Change.MOVE, now)
         return hold is None or not beat.detail.endswith(hold.summary)
-    if beat.outcome == Reason.COPYING:
-        return state.copying is None
-    has_moved_since = state.parameter is not None and state.parameter.modified > beat.time
-    if beat.outcome == Reason.SOAKING and state.cause:
-        # After any other move, such as a rollback, the young image is still waiting.
-        return has_moved_since and state.cause.kind in (MoveKind.EXPEDITE, MoveKind.OVERRIDE)
-    return has_moved_since
+    return state.parameter is not None and state.parameter.modified > beat.time
 
 
 def _age_problem(old: Iterable[OldImage]) -> str | None:
