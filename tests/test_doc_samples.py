@@ -65,7 +65,7 @@ class Setting(dict):
 @pytest.mark.parametrize("page", WITH_PYTHON, ids=lambda path: path.name)
 def test_the_samples_run_and_synthesize(page, tmp_path, monkeypatch):
     (tmp_path / "image").mkdir()
-    (tmp_path / "image/main.pkr.hcl").write_text('source "amazon-ebs" "ubuntu" {}')
+    (tmp_path / "image/main.pkr.hcl").write_text(*samples("packer.md", "hcl"))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("ROUTES", "/routing/routes")
     apps = [sample for sample in samples(page, "python") if "app.synth()" in sample]

@@ -74,6 +74,7 @@ def test_no_sample_is_left_out_of_the_tests():
         ("hooks.md", "json"),  # rollout/test_hooks
         ("operating.md", "sh"),  # test_tutorial
         *(("other-tools.md", name) for name in ("hcl", "yaml", "typescript")),  # test_other_tools
+        ("packer.md", "hcl"),  # test_doc_samples and packer/test_amazon_builder
         ("runner-pools.md", "sh"),  # runners/test_boot
         ("runner-pools.md", "sh"),  # runners/test_deployed
         ("runners.md", "sh"),  # runners/test_deployed

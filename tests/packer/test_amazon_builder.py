@@ -4,12 +4,14 @@ It has no host to connect to, so nothing is provisioned.
 """
 
 import json
+import subprocess
 
 import pytest
 from aws_cdk import Stack
 
 from constructs_pkg import AmiChannel, HostOs, PackerBuild
 from sandbox.session import ACCOUNT, REGION, TOOLS
+from tests.support.docs import samples
 from tests.support.mirror import OFFLINE, serving
 from tests.support.needs import need
 
@@ -156,3 +158,11 @@ def test_a_filter_that_matches_nothing_is_named(stack, cloud):
     output = " ".join(cloud.fail_to_deploy(stack("Unmatched", "no-such-*")).split())
     assert "No image matched the source filter" in output
     assert "no-such-*" in output
+
+
+def test_the_guides_template_is_valid(sandbox, tmp_path):
+    need(OLD_PACKER.exists(), "make .tools/old-packer/installed")
+    (tmp_path / "main.pkr.hcl").write_text(*samples("packer.md", "hcl"))
+    command, environment = [OLD_PACKER, "validate", tmp_path], {**sandbox.environment, **OFFLINE}
+    result = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout
