@@ -29,6 +29,13 @@ HOSTILE = "\x1b[2J\x1b]0;title\x07日本語\u202e" + "long-name-" * 12
 
 
 @pytest.fixture
+def rig(monkeypatch):
+    made = memory_rig()
+    monkeypatch.setattr(Terminal, "world", made.world)
+    return made
+
+
+@pytest.fixture
 def line(monkeypatch):
     made = Pipeline().add_rollout()
     made.run(10)
@@ -52,9 +59,7 @@ def test_stale_hosts_are_named_and_only_a_warning(line):
     assert f"warning: it has 1 host on another image: {host}" in said("doctor", PROD)
 
 
-def test_a_parameter_that_outlives_its_channel_is_not_called_healthy(monkeypatch):
-    rig = memory_rig()
-    monkeypatch.setattr(Terminal, "world", rig.world)
+def test_a_parameter_that_outlives_its_channel_is_not_called_healthy(rig):
     rig.publish(9)
     rig.deploy(min_age_days=3)
     rig.update()
@@ -72,9 +77,7 @@ def test_a_parameter_that_outlives_its_channel_is_not_called_healthy(monkeypatch
     assert "rolls it back; its image" in said("status", rig.name, code=4)
 
 
-def test_status_does_not_say_that_an_image_waits_once_the_channel_has_taken_it(monkeypatch):
-    rig = memory_rig()
-    monkeypatch.setattr(Terminal, "world", rig.world)
+def test_status_does_not_say_that_an_image_waits_once_the_channel_has_taken_it(rig):
     rig.publish(9)
     rig.deploy(min_age_days=3)
     young = rig.publish(1)
@@ -88,9 +91,7 @@ def test_status_does_not_say_that_an_image_waits_once_the_channel_has_taken_it(m
     assert "min_age" not in said("status", rig.name)
 
 
-def test_status_does_not_call_an_image_eligible_once_it_is_rolled_back(monkeypatch):
-    rig = memory_rig()
-    monkeypatch.setattr(Terminal, "world", rig.world)
+def test_status_does_not_call_an_image_eligible_once_it_is_rolled_back(rig):
     rig.publish(9)
     rig.deploy(min_age_days=3)
     bad = rig.publish(5)
@@ -102,9 +103,7 @@ def test_status_does_not_call_an_image_eligible_once_it_is_rolled_back(monkeypat
     assert "eligible" not in said("status", rig.name)
 
 
-def test_status_does_not_say_that_an_image_waits_once_the_channel_has_healed_onto_it(monkeypatch):
-    rig = memory_rig()
-    monkeypatch.setattr(Terminal, "world", rig.world)
+def test_status_does_not_say_that_an_image_waits_once_the_channel_has_healed_onto_it(rig):
     first = rig.publish(9)
     rig.deploy(min_age_days=3)
     young = rig.publish(1)
@@ -116,9 +115,7 @@ def test_status_does_not_say_that_an_image_waits_once_the_channel_has_healed_ont
     assert "min_age" not in said("status")
 
 
-def test_status_names_an_image_that_waits_behind_a_young_one_that_the_channel_holds(monkeypatch):
-    rig = memory_rig()
-    monkeypatch.setattr(Terminal, "world", rig.world)
+def test_status_names_an_image_that_waits_behind_a_young_one_that_the_channel_holds(rig):
     rig.publish(9)
     rig.deploy(min_age_days=3)
     put_image(rig.world, rig.name, rig.publish(2), "ops", "a fix")
@@ -128,9 +125,7 @@ def test_status_names_an_image_that_waits_behind_a_young_one_that_the_channel_ho
     assert f"{newer} is younger than min_age" in said("status")
 
 
-def test_status_does_not_say_that_a_finished_copy_is_under_way(monkeypatch):
-    rig = memory_rig()
-    monkeypatch.setattr(Terminal, "world", rig.world)
+def test_status_does_not_say_that_a_finished_copy_is_under_way(rig):
     original = rig.publish(9)
     rig.deploy(min_age_days=3, private_copy=True)
     rig.update()
