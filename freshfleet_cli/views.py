@@ -75,7 +75,7 @@ def _listed(one: ChannelStatus, now: datetime) -> Iterator[RenderableType]:
     hosts = sum(one.hosts.values())
     age = f", {_age(one.image_created, now)} old" if one.image_created else ""
     state = _state(one)
-    if one.freeze and (one.problem or one.failed_build or one.pin):
+    if one.freeze and state.plain != one.freeze.summary:
         state.append(f"; {one.freeze.summary}")
     yield Item("", one.channel)
     yield Item("  Image  ", f"{one.image}{age}, on {current} of {counted(hosts, 'host')}")
